@@ -1,0 +1,1 @@
+"""MapReduce that you can watch, break and trust."""

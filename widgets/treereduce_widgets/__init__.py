@@ -1,0 +1,1 @@
+"""What treereduce draws: the dashboard, plotly figures and the handout."""
