@@ -1,0 +1,109 @@
+"""Files laid end to end and cut by offset and length, whatever their format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from treereduce.inputs.chunks import Batch, Chunk, Input, Payload
+from treereduce.inputs.files import File
+from treereduce.inputs.sizing import Sizing
+
+
+class Format(ABC):
+    """How the bytes of a file become records.
+
+    Cuts fall on any byte. A format gives each record to exactly one of the pieces of a file, in order.
+    """
+
+    @abstractmethod
+    def load(self, file: File, start: int, stop: int) -> bytes | memoryview:
+        """All that `batches` needs to read a piece without the file."""
+
+    @abstractmethod
+    def batches(
+        self, file: File, start: int, stop: int, loaded: bytes | memoryview | None
+    ) -> Iterator[Batch]:
+        """The records of a piece, from what `load` returned or, given None, from the file."""
+
+
+class Piece(NamedTuple):
+    """A range of bytes of one file."""
+
+    format: Format
+    file: File
+    start: int
+    stop: int
+
+
+@dataclass
+class FileChunk(Chunk):
+    """Part of a large file, or many small ones."""
+
+    pieces: list[Piece]
+    nbytes: int
+    in_place = True
+
+    def describe(self) -> str:
+        if not self.pieces:
+            return "no records"
+        first, last = self.pieces[0], self.pieces[-1]
+        if first is last:
+            return f"{first.file.name}, bytes {first.start}-{first.stop}"
+        return f"{len(self.pieces):,} files, {first.file.name} to {last.file.name}"
+
+    def visible(self) -> bool:
+        return all(piece.file.visible() for piece in self.pieces)
+
+    def load(self) -> Payload:
+        return [format.load(file, start, stop) for format, file, start, stop in self.pieces]
+
+    def batches(self, payload: Payload | None) -> Iterator[Batch]:
+        for index, (format, file, start, stop) in enumerate(self.pieces):
+            yield from format.batches(file, start, stop, None if payload is None else payload[index])
+
+
+class Reader(ABC):
+    """Files to be read as records. Submit it as a job's data, or iterate over it to look at them."""
+
+    def __init__(self, files: Sequence[File]) -> None:
+        self._files = files
+
+    @abstractmethod
+    def formats(self, files: Sequence[File]) -> Sequence[Format]:
+        """The format of each file."""
+
+    @property
+    def files(self) -> list[str]:
+        """The names of the files, in the order of reading."""
+        return [file.name for file in self._files]
+
+    def cut(self, sizing: Sizing) -> Input:
+        """Chunks of the files as they are now: a file may be edited between two runs."""
+        files = [File.at(file.name, file.path) for file in self._files]
+        files = [file for file in files if file.size]
+        formats = self.formats(files)
+        chunks: list[Chunk] = []
+        index = offset = 0
+        for start, stop in sizing.byte_ranges(sum(file.size for file in files)):
+            pieces, room = [], stop - start
+            while room:
+                taken = min(room, files[index].size - offset)
+                pieces.append(Piece(formats[index], files[index], offset, offset + taken))
+                room, offset = room - taken, offset + taken
+                if offset == files[index].size:
+                    index, offset = index + 1, 0
+            chunks.append(FileChunk(pieces, stop - start))
+        return Input(chunks, {}, self._describe())
+
+    def __iter__(self) -> Iterator[Any]:
+        (whole,) = self.cut(Sizing(ranks=1, chunks=1, chunk_bytes=None, usual_bytes=1, per_rank=1)).chunks
+        for batch in whole.batches(None):
+            yield from batch.records()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._describe()}>"
+
+    def _describe(self) -> str:
+        first, others = self._files[0].name, len(self._files) - 1
+        return f"{first} and {others:,} more file{'s' * (others > 1)}" if others else first
