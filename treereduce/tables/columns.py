@@ -1,0 +1,89 @@
+"""Columns of values: a list of any objects, an array of numbers or vectors, or fields side by side.
+
+Whatever its form, a column stands for the Python values that `to_list` gives.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import countOf
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A column of tuples, or of dicts if it has names, kept as one column for each field."""
+
+    columns: tuple["Column", ...]
+    names: tuple[str, ...] | None = None
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+
+Column: TypeAlias = list[Any] | Array | Fields
+
+
+def all_are(kind: type, items: Sequence[Any]) -> bool:
+    """Whether every item is exactly of this type. A subclass would lose its type in an array."""
+    return countOf(map(type, items), kind) == len(items)
+
+
+def tighten(column: Column) -> Column:
+    """The same values as an array, if they are all floats or all integers that fit 64 bits."""
+    if not isinstance(column, list) or not column:
+        return column
+    kind = type(column[0])
+    if kind not in (int, float) or not all_are(kind, column):
+        return column
+    try:
+        return np.fromiter(column, np.int64 if kind is int else np.float64, len(column))
+    except OverflowError:
+        return column
+
+
+def to_list(column: Column) -> list[Any]:
+    """The values as Python objects."""
+    if isinstance(column, list):
+        return column
+    if isinstance(column, Fields):
+        rows = zip(*map(to_list, column.columns), strict=True)
+        names = column.names
+        return list(rows) if names is None else [dict(zip(names, row, strict=True)) for row in rows]
+    # Vectors are copied, because the array may be a read-only view of a message.
+    return column.tolist() if column.ndim == 1 else list(column.copy())
+
+
+def take(column: Column, rows: Array | slice) -> Column:
+    """The values at these positions."""
+    if isinstance(column, Fields):
+        return Fields(tuple(take(field, rows) for field in column.columns), column.names)
+    if isinstance(rows, slice):
+        return column[rows]
+    if isinstance(column, list):
+        return list(map(column.__getitem__, rows.tolist()))
+    return column.take(rows, axis=0)
+
+
+def concat(columns: Sequence[Column]) -> Column:
+    """One column after another. Unlike forms meet as a list, so that no value changes its type."""
+    filled: list[Any] = [column for column in columns if len(column)]
+    if len(filled) == 1:
+        return next(column for column in columns if len(column))
+    if len(set(map(_form, filled))) != 1 or isinstance(filled[0], list):
+        return list(chain.from_iterable(map(to_list, filled)))
+    if isinstance(filled[0], Fields):
+        fields = zip(*(column.columns for column in filled), strict=True)
+        return Fields(tuple(map(concat, fields)), filled[0].names)
+    return np.concatenate(filled)
+
+
+def _form(column: Column) -> object:
+    if isinstance(column, Fields):
+        return len(column.columns), column.names
+    return None if isinstance(column, list) else (column.dtype.str, column.shape[1:])

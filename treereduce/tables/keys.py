@@ -1,0 +1,84 @@
+"""Keys as Python objects: when two are the same, and in which order they come.
+
+Keys are equal as in a dict, except that every NaN is the same key. The order is the same in every
+process: None, numbers, NaN, complex numbers, str, bytes, tuples, frozensets, then other types by name.
+"""
+
+import math
+import re
+from contextlib import suppress
+from enum import Enum
+from itertools import chain
+from numbers import Number
+from types import BuiltinFunctionType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from treereduce.errors import JobError
+
+_NONE, _REAL, _NAN, _COMPLEX, _STR, _BYTES, _TUPLE, _SET, _OTHER = range(9)
+_ORDERED_TYPES = frozenset({str, int, bool, bytes, type(None)})
+_NAMED_TYPES = (Enum, type, FunctionType, BuiltinFunctionType)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def is_number(key: object) -> bool:
+    """Whether the key can equal an int or a float."""
+    return isinstance(key, Number | np.bool_) and not isinstance(key, np.timedelta64)
+
+
+def are_simple(keys: list[Any]) -> bool:
+    """Whether the keys hold no NaN and nothing that Python would order only in part, such as a set."""
+    kinds = set(map(type, keys))
+    if kinds == {tuple}:
+        return are_simple(list(chain.from_iterable(keys)))
+    return kinds - {float} <= _ORDERED_TYPES and (float not in kinds or all(key == key for key in keys))
+
+
+def canonical(key: Any) -> Any:
+    """The key with each NaN in it replaced by one object, which a dict then finds by identity."""
+    if isinstance(key, tuple | frozenset):
+        items = [canonical(item) for item in key]
+        if all(new is old for new, old in zip(items, key, strict=True)):
+            return key
+        return tuple.__new__(type(key), items) if isinstance(key, tuple) else frozenset(items)
+    return math.nan if is_number(key) and key != key else key
+
+
+def sort_order(keys: list[Any]) -> list[int]:
+    """The positions of the keys, in key order."""
+    positions = range(len(keys))
+    if are_simple(keys):
+        with suppress(TypeError):
+            return sorted(positions, key=keys.__getitem__)
+    try:
+        return sorted(positions, key=[sort_key(key) for key in keys].__getitem__)
+    except TypeError:
+        return sorted(positions, key=[sort_key(key, by_repr=True) for key in keys].__getitem__)
+
+
+def sort_key(key: Any, by_repr: bool = False) -> tuple[Any, ...]:
+    """A stand-in for the key that compares with that of any other. `by_repr` serves types without `<`."""
+    if key is None:
+        return (_NONE,)
+    if isinstance(key, str):
+        return _STR, key
+    if isinstance(key, bytes):
+        return _BYTES, key
+    if isinstance(key, tuple):
+        return _TUPLE, [sort_key(item, by_repr) for item in key]
+    if isinstance(key, frozenset):
+        return _SET, sorted(sort_key(item, by_repr) for item in key)
+    if is_number(key):
+        number = key.item() if isinstance(key, np.generic) else key
+        if number != number:
+            return (_NAN,)
+        return (_COMPLEX, number.real, number.imag) if number.imag else (_REAL, number.real)
+    kind = type(key)
+    if kind.__eq__ is object.__eq__ and not isinstance(key, _NAMED_TYPES):
+        raise JobError(
+            f"A key of type {kind.__name__} equals only itself, so its copies on two engines would never "
+            "meet. Give the class __eq__ and __hash__ (@dataclass(frozen=True) does), or use a tuple."
+        )
+    return _OTHER, kind.__qualname__, _ADDRESS.sub("", repr(key)) if by_repr else key
