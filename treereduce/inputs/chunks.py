@@ -1,11 +1,17 @@
 """Chunks, and the batches of records that they are read in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-Payload = list[bytes | memoryview]
+Frame = bytes | memoryview
+Payload = list[Frame]
+
+Columns = Sequence[str] | Mapping[str, type]
+"""The columns that a job needs. In a mapping, `float` asks for numbers and `object` for what is there."""
+
+Needs = dict[str, type] | None
 
 # Small enough to stay in a core's cache between being read and being mapped.
 BATCH_BYTES = 1 << 20
@@ -15,6 +21,7 @@ class Batch(ABC):
     """A bounded run of consecutive records, all from one file or all from memory."""
 
     file: str | None = None
+    needs: Needs = None
 
     @abstractmethod
     def records(self) -> Sequence[Any]:
@@ -24,9 +31,11 @@ class Batch(ABC):
     def where(self, index: int) -> str:
         """The place of `records()[index]`, for a message. It may read the file again."""
 
-    @abstractmethod
     def columns(self) -> Any:
-        """The same records as an Arrow table, or as a numpy array if they have no fields."""
+        """The same records as an Arrow table, or as a numpy array if they have no named fields."""
+        from treereduce.inputs.columns import from_records
+
+        return from_records(self.records(), self.needs, self.where)
 
     def text(self) -> memoryview | None:
         """For a text file, whole lines with their ends as UTF-8.
@@ -49,8 +58,20 @@ class Chunk(ABC):
         """Which part of the input this is."""
 
     @abstractmethod
-    def batches(self, payload: Payload | None) -> Iterator[Batch]:
-        """The records, from the payload or, given None, from where they lie."""
+    def read(self, payload: Payload | None, needs: Needs) -> Iterator[Batch]:
+        """The work of `batches`. A chunk may use `needs` to read less."""
+
+    def batches(self, payload: Payload | None, columns: Columns | None = None) -> Iterator[Batch]:
+        """The records, from the payload or, given None, from where they lie.
+
+        With `columns`, each batch's `columns()` has those alone, and the rest may never be read.
+        """
+        needs: Needs = None
+        if columns is not None:
+            needs = dict(columns) if isinstance(columns, Mapping) else dict.fromkeys(columns, object)
+        for batch in self.read(payload, needs):
+            batch.needs = needs
+            yield batch
 
     def visible(self) -> bool:
         """Whether this process sees the very files that the chunk was cut from."""
@@ -70,7 +91,7 @@ class EmptyChunk(Chunk):
     def describe(self) -> str:
         return "no records"
 
-    def batches(self, payload: Payload | None) -> Iterator[Batch]:
+    def read(self, payload: Payload | None, needs: Needs) -> Iterator[Batch]:
         return iter(())
 
 

@@ -46,7 +46,7 @@ class File(NamedTuple):
     def open(self) -> Iterator[BinaryIO]:
         """Open the file, and fail if it has changed by the start or by the end of the reading."""
         try:
-            with open(self.path, "rb", buffering=0) as stream:
+            with open(self.path, "rb") as stream:
                 self._check(stream)
                 try:
                     yield stream

@@ -1,13 +1,22 @@
 """Files laid end to end and cut by offset and length, whatever their format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from treereduce.inputs.chunks import Batch, Chunk, Input, Payload
+from treereduce.inputs.chunks import Batch, Chunk, Frame, Input, Needs, Payload
 from treereduce.inputs.files import File
 from treereduce.inputs.sizing import Sizing
+
+
+class Piece(NamedTuple):
+    """A range of bytes of one file."""
+
+    format: "Format"
+    file: File
+    start: int
+    stop: int
 
 
 class Format(ABC):
@@ -17,23 +26,12 @@ class Format(ABC):
     """
 
     @abstractmethod
-    def load(self, file: File, start: int, stop: int) -> bytes | memoryview:
+    def load(self, piece: Piece) -> Frame:
         """All that `batches` needs to read a piece without the file."""
 
     @abstractmethod
-    def batches(
-        self, file: File, start: int, stop: int, loaded: bytes | memoryview | None
-    ) -> Iterator[Batch]:
+    def batches(self, piece: Piece, loaded: Frame | None, needs: Needs) -> Iterator[Batch]:
         """The records of a piece, from what `load` returned or, given None, from the file."""
-
-
-class Piece(NamedTuple):
-    """A range of bytes of one file."""
-
-    format: Format
-    file: File
-    start: int
-    stop: int
 
 
 @dataclass
@@ -56,22 +54,18 @@ class FileChunk(Chunk):
         return all(piece.file.visible() for piece in self.pieces)
 
     def load(self) -> Payload:
-        return [format.load(file, start, stop) for format, file, start, stop in self.pieces]
+        return [piece.format.load(piece) for piece in self.pieces]
 
-    def batches(self, payload: Payload | None) -> Iterator[Batch]:
-        for index, (format, file, start, stop) in enumerate(self.pieces):
-            yield from format.batches(file, start, stop, None if payload is None else payload[index])
+    def read(self, payload: Payload | None, needs: Needs) -> Iterator[Batch]:
+        for index, piece in enumerate(self.pieces):
+            yield from piece.format.batches(piece, None if payload is None else payload[index], needs)
 
 
-class Reader(ABC):
+class Reader:
     """Files to be read as records. Submit it as a job's data, or iterate over it to look at them."""
 
-    def __init__(self, files: Sequence[File]) -> None:
-        self._files = files
-
-    @abstractmethod
-    def formats(self, files: Sequence[File]) -> Sequence[Format]:
-        """The format of each file."""
+    def __init__(self, files: Sequence[File], format_of: Callable[[File], Format]) -> None:
+        self._files, self._format_of = files, format_of
 
     @property
     def files(self) -> list[str]:
@@ -82,7 +76,7 @@ class Reader(ABC):
         """Chunks of the files as they are now: a file may be edited between two runs."""
         files = [File.at(file.name, file.path) for file in self._files]
         files = [file for file in files if file.size]
-        formats = self.formats(files)
+        formats = [self._format_of(file) for file in files]
         chunks: list[Chunk] = []
         index = offset = 0
         for start, stop in sizing.byte_ranges(sum(file.size for file in files)):
@@ -102,7 +96,7 @@ class Reader(ABC):
             yield from batch.records()
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._describe()}>"
+        return f"<Reader of {self._describe()}>"
 
     def _describe(self) -> str:
         first, others = self._files[0].name, len(self._files) - 1

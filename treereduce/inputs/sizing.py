@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
 
-from treereduce.errors import UsageError
+from treereduce.errors import UsageError, whole_number
 
 # Below this, a chunk costs more to schedule than a second core saves.
 SMALL_CHUNK_BYTES = 1 << 20
@@ -25,15 +24,15 @@ class Sizing:
         if self.chunks is not None and self.chunk_bytes is not None:
             raise UsageError("Give chunks= or chunk_bytes=, not both.")
         for name, value in ("chunks", self.chunks), ("chunk_bytes", self.chunk_bytes):
-            if value is not None and (not isinstance(value, Integral) or value < 1):
-                raise UsageError(f"{name}= must be a whole number, 1 or more, not {value!r}.")
+            if value is not None:
+                object.__setattr__(self, name, whole_number(name, value))
 
     def count(self, nbytes: int) -> int:
         """How many chunks `nbytes` of input make."""
         if self.chunks is not None:
-            count = int(self.chunks)
+            count = self.chunks
         elif self.chunk_bytes is not None:
-            count = max(1, -(-nbytes // int(self.chunk_bytes)))
+            count = max(1, -(-nbytes // self.chunk_bytes))
         else:
             wanted = min(self.per_rank, nbytes // (self.ranks * SMALL_CHUNK_BYTES))
             needed = -(-nbytes // (self.ranks * self.usual_bytes))
@@ -50,7 +49,7 @@ class Sizing:
         count = self.count(nbytes)
         if self.chunk_bytes is None:
             return even_ranges(nbytes, count)
-        return list(pairwise(min(nbytes, i * int(self.chunk_bytes)) for i in range(count + 1)))
+        return list(pairwise(min(nbytes, i * self.chunk_bytes) for i in range(count + 1)))
 
     def record_ranges(self, records: int, nbytes: int) -> list[tuple[int, int]]:
         """The (start, stop) of each chunk of `records` records that fill `nbytes` bytes."""

@@ -1,69 +1,51 @@
 """Text files, a line a record."""
 
-import io
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from collections.abc import Sequence
+from typing import Any
 
-from treereduce.errors import InputError
-from treereduce.inputs.chunks import BATCH_BYTES, Batch
-from treereduce.inputs.files import File, Paths, find_files
-from treereduce.inputs.reader import Format, Reader
-
-
-def read_text(paths: Paths) -> Reader:
-    """Text files as input: each line, without its end, is a record."""
-    return TextReader(find_files(paths))
+from treereduce.inputs.chunks import Batch
+from treereduce.inputs.decoding import Decoding
+from treereduce.inputs.files import Paths, find_files
+from treereduce.inputs.lines import Block, LineFormat
+from treereduce.inputs.reader import Reader
 
 
-class TextReader(Reader):
-    def formats(self, files: Sequence[File]) -> Sequence[Format]:
-        return [Text()] * len(files)
+def read_text(paths: Paths, *, encoding: str | None = None, errors: str = "strict") -> Reader:
+    """Text files as input: each line, without its end, is a record.
+
+    `paths` is a path, a glob, a folder or a list of them. Files may be compressed (.gz, .bz2, .xz,
+    .zst). They are UTF-8 unless a byte-order mark or `encoding` says otherwise. With
+    `errors="replace"`, bytes that cannot be decoded become U+FFFD and do not stop the run.
+    """
+    text = Text(Decoding(encoding, errors))
+    return Reader(find_files(paths), lambda file: text)
 
 
-class Text(Format):
-    def load(self, file: File, start: int, stop: int) -> bytes:
-        with file.open() as stream:
-            start, stop = _line_start(stream, start), _line_start(stream, stop)
-            stream.seek(start)
-            return stream.read(stop - start)
+class Text(LineFormat):
+    """Lines of text."""
 
-    def batches(
-        self, file: File, start: int, stop: int, loaded: bytes | memoryview | None
-    ) -> Iterator[Batch]:
-        stream = io.BytesIO(self.load(file, start, stop) if loaded is None else loaded)
-        while block := stream.read(BATCH_BYTES) + stream.readline():
-            yield Lines(file.name, block)
+    def parse(self, block: Block) -> Batch | None:
+        return Lines(block)
 
 
-def _line_start(stream: BinaryIO, offset: int) -> int:
-    if offset == 0:
-        return 0
-    stream.seek(offset - 1)
-    return offset - 1 + len(stream.readline())
-
-
-@dataclass
 class Lines(Batch):
-    name: str
-    data: bytes
+    """A block of lines. As a table, it has the one column `line`."""
 
-    def __post_init__(self) -> None:
-        self.file = self.name
+    def __init__(self, block: Block) -> None:
+        self.block, self.file = block, block.file.name
 
     def text(self) -> memoryview:
-        return memoryview(self.data)
+        return memoryview(self.block.utf8()).toreadonly()
 
     def records(self) -> Sequence[str]:
-        try:
-            return [line.decode() for line in self.data.splitlines()]
-        except UnicodeDecodeError:
-            raise InputError(f"{self.file} is not UTF-8.") from None
+        return self.block.lines()
 
     def where(self, index: int) -> str:
-        return f"{self.file}, line {index + 1}"
+        return self.block.where(index)
 
     def columns(self) -> Any:
         import pyarrow as pa
 
-        return pa.table({"line": self.records()})
+        from treereduce.inputs.columns import select
+
+        return select(pa.table({"line": pa.array(self.records(), pa.string())}), self.needs, self.where)
