@@ -95,8 +95,7 @@ class Membership:
                 self._measured(message.sender, now - message.echo_s)
                 self._meet(message.sender, now)
             case Announce():
-                if peer not in tables.delays_s:
-                    tables.measure(message.sender, message.delay_s)
+                tables.measure(message.sender, message.delay_s)
                 self._meet(message.sender, now)
             case Hello(sender, leaves, sent_s):
                 # Reply first: the leaf that the sender displaces is one that it needs to hear of.
@@ -188,17 +187,18 @@ class Membership:
             self._admit(sender)
 
     def _measured(self, sender: Contact, delay_s: float) -> None:
-        if self.placed and sender.peer not in self._tables.delays_s:
+        if self.placed:
+            if sender.peer not in self._tables.delays_s:
+                self._outbox.send(sender.peer, Announce(self._tables.me, delay_s))
             self._tables.measure(sender, delay_s)
-            self._outbox.send(sender.peer, Announce(self._tables.me, delay_s))
 
     def _try_candidates(self, now: float) -> None:
         if self.settled:
-            self._ping(self._candidates, now)
+            self._ping([new for new in self._candidates if new.peer not in self._tables.delays_s], now)
             self._candidates = []
 
     def _ping(self, contacts: Iterable[Contact], now: float) -> None:
         ping = Ping(now)
         for contact in contacts:
-            if contact.peer not in self._tables.delays_s and contact.peer not in self._absent:
+            if contact.peer not in self._absent:
                 self._outbox.send(contact.peer, ping)

@@ -108,11 +108,12 @@ class Tables:
         return self.delays_s.get(contact.peer, inf)
 
     def measure(self, contact: Contact, delay_s: float) -> None:
-        """Note the delay to a new node, and keep the node wherever it is nearer than what is there."""
-        self.delays_s[contact.peer] = delay_s
-        self._offer_slot(contact, delay_s)
-        insort(self.neighbours, (delay_s, contact))
-        del self.neighbours[self.settings.neighbourhood :]
+        """Keep a node wherever it is nearer than what is there. Its first measured delay stands."""
+        if contact.peer not in self.delays_s:
+            self.delays_s[contact.peer] = delay_s
+            insort(self.neighbours, (delay_s, contact))
+            del self.neighbours[self.settings.neighbourhood :]
+        self._offer_slot(contact)
 
     def remove(self, peer: int) -> Contact | None:
         """Forget `peer`, and fill its places from the other tables. Return it if it leaves an empty slot."""
@@ -131,7 +132,7 @@ class Tables:
         row, column = self._slot(gone.id)
         del self.rows[row][column]
         for contact in known:
-            self._offer_slot(contact, self.delay_s(contact))
+            self._offer_slot(contact)
         return None if self.entry_for(gone.id) else gone
 
     def snapshot(self) -> dict[str, Any]:
@@ -159,10 +160,10 @@ class Tables:
         row = shared_digits(self.me.id, key, self.settings.b)
         return row, digit(key, row, self.settings.b)
 
-    def _offer_slot(self, contact: Contact, delay_s: float) -> None:
+    def _offer_slot(self, contact: Contact) -> None:
         row, column = self._slot(contact.id)
         while len(self.rows) <= row:
             self.rows.append({})
         present = self.rows[row].get(column)
-        if present is None or delay_s < self.delay_s(present):
+        if present is None or self.delay_s(contact) < self.delay_s(present):
             self.rows[row][column] = contact
