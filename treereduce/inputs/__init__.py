@@ -2,7 +2,7 @@
 
 from treereduce.inputs.chunks import Batch, Chunk, Columns, Input, Payload, empty_chunk
 from treereduce.inputs.csv_files import read_csv
-from treereduce.inputs.cutting import cut
+from treereduce.inputs.cutting import batches_of, cut
 from treereduce.inputs.jsonl import read_jsonl
 from treereduce.inputs.parquet import read_parquet
 from treereduce.inputs.reader import Reader
@@ -15,6 +15,7 @@ __all__ = [
     "Input",
     "Payload",
     "Reader",
+    "batches_of",
     "cut",
     "empty_chunk",
     "read_csv",

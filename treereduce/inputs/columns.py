@@ -16,7 +16,7 @@ Where = Callable[[int], str]
 def from_records(records: Sequence[Any], needs: Needs, where: Where) -> Any:
     """Dicts as an Arrow table, with null for a missing field. Anything else as a numpy array."""
     if not isinstance(records[0], dict):
-        require_columns(needs or (), [], where)
+        require_columns(needs or (), [], lambda: where(0))
         return _array(records)
     for index, record in enumerate(records):
         if not isinstance(record, dict):
@@ -58,7 +58,7 @@ def select(table: Any, needs: Needs, where: Where) -> Any:
     """The columns of an Arrow table that are needed, with numbers where they are asked for."""
     if needs is None:
         return table
-    require_columns(needs, table.column_names, where)
+    require_columns(needs, table.column_names, lambda: where(0))
     return pa.table(
         {name: _numbers(table[name], name, where) if needs[name] is float else table[name] for name in needs}
     )
@@ -67,4 +67,6 @@ def select(table: Any, needs: Needs, where: Where) -> Any:
 def _numbers(values: Any, name: str, where: Where) -> Any:
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
         return values
+    if values.null_count == len(values):  # integers, since they turn no other batch's sum into a float
+        return pa.nulls(len(values), pa.int64())
     return pa.array(converted(values.to_pylist(), float, name, where), pa.float64())

@@ -188,5 +188,5 @@ class Layouts:
                     "with header=1 if the file has a header."
                 )
         if names:
-            require_columns(self.types, names, lambda index: top.file.name)
+            require_columns(self.types, names, lambda: top.file.name)
         return kept

@@ -94,7 +94,7 @@ class Csv(LineFormat):
 
     def last_record_end(self, data: Bytes, fresh: int) -> int:
         end = super().last_record_end(data, fresh)
-        while self.dialect.quoted and self.quotes.inside(lambda a, b: data[a:b], 0, end):
+        while self.dialect.quoted and b'"' in data and self.quotes.inside(lambda a, b: data[a:b], 0, end):
             opening = data[:end].replace(b'""', b"  ").rfind(b'"')
             end = last_line_end(data, 0, opening + 1)
         return end
@@ -160,7 +160,7 @@ class Rows(Batch):
         from treereduce.inputs.columns import column, select
 
         needs = self.needs or dict.fromkeys(self.names, object)
-        require_columns(needs, self.names, lambda index: self.block.file.name)
+        require_columns(needs, self.names, lambda: self.block.file.name)
         table = self._parsed_by_arrow(needs)
         if table is None:
             rows, columns = self._rows(), {}
@@ -223,13 +223,13 @@ class Rows(Batch):
         types = {name: known.get(layout.converter(name, needs[name]), pa.string()) for name in needs}
         names = [f"\0{i}" if name is None else name for i, name in enumerate(layout.names)]
         unnamed = {name: pa.null() for name in names if name not in self.names}
+        # Arrow gets whole rows in one piece, so it can skip its own slow search for where rows end.
+        data = data if data.endswith((b"\n", b"\r")) else data + b"\n"
         try:
             table = arrow_csv.read_csv(
                 pa.py_buffer(data),
                 arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                arrow_csv.ParseOptions(
-                    delimiter=dialect.separator, quote_char=dialect.quoted and '"', newlines_in_values=True
-                ),
+                arrow_csv.ParseOptions(delimiter=dialect.separator, quote_char=dialect.quoted and '"'),
                 arrow_csv.ConvertOptions(
                     column_types=types | unnamed,
                     include_columns=[*types, *unnamed],
@@ -239,7 +239,7 @@ class Rows(Batch):
             ).select(list(needs))
         except pa.ArrowInvalid:
             return None
-        if all(map(_may_have_blanks, table.columns)) and self._has_blank_row(data):
+        if _may_have_blank_row(table) and self._has_blank_row(data):
             return None
         for index, name in enumerate(needs):
             if layout.converter(name, needs[name]) not in known:
@@ -255,7 +255,12 @@ class Rows(Batch):
         )
 
 
-def _may_have_blanks(values: Any) -> bool:
+def _may_have_blank_row(table: Any) -> bool:
+    """Whether every column has a blank. Spaces sort before all that is printable."""
     import pyarrow.compute as pc
 
-    return bool(values.null_count or (values.type == "string" and (pc.min(values).as_py() or "") < "!"))
+    texts = [values for values in table.columns if values.type == "string"]
+    numbers = [values for values in table.columns if values.type != "string"]
+    return all(values.null_count for values in numbers) and all(
+        (pc.min(v).as_py() or "") < "!" for v in texts
+    )

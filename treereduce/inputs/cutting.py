@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from treereduce.errors import InputError, UsageError
-from treereduce.inputs.chunks import Input
+from treereduce.inputs.chunks import Batch, Columns, Input
 from treereduce.inputs.memory import ItemSlice, cut_array, cut_list, cut_range, cut_table
 from treereduce.inputs.reader import Reader
 from treereduce.inputs.sizing import Sizing
@@ -52,6 +53,15 @@ def cut(
     return (
         cut_list(list(data), sizing) if isinstance(data, Collection) else cut_once(iter(data), sizing, spool)
     )
+
+
+def batches_of(data: Any, columns: Columns | None = None) -> Iterator[Batch]:
+    """All the batches of anything that `cut` takes, read in this process."""
+    with TemporaryDirectory() as folder:
+        spool = Path(folder, "spool")
+        source = cut(data, ranks=1, chunks=1, chunk_bytes=None, usual_bytes=1, per_rank=1, spool=spool)
+        for number, chunk in enumerate(source.chunks):
+            yield from chunk.batches(source.payloads.get(number), columns)
 
 
 def _is_a(data: Any, library: str, *classes: str) -> bool:

@@ -42,7 +42,7 @@ class ArraySlice(Slice):
     def columns(self) -> Any:
         import numpy as np
 
-        require_columns(self.needs or (), [], self.where)
+        require_columns(self.needs or (), [], lambda: self.where(0))
         data = self.data
         if not isinstance(data, range):
             return data

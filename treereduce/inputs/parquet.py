@@ -44,7 +44,7 @@ class Parquet(Format):
         try:
             with file.open(), pa.OSFile(file.path) as stream:
                 parquet = pq.ParquetFile(stream, buffer_size=BATCH_BYTES, pre_buffer=False)
-                require_columns(needs or (), parquet.schema_arrow.names, lambda index: file.name)
+                require_columns(needs or (), parquet.schema_arrow.names, lambda: file.name)
                 for group, first, rows in _row_groups(parquet.metadata, piece):
                     for part in parquet.iter_batches(rows, [group], needs and list(needs), use_threads=False):
                         yield first, pa.Table.from_batches([part])

@@ -6,14 +6,14 @@ from typing import Any
 from treereduce.errors import InputError
 
 
-def require_columns(wanted: Iterable[str], names: Sequence[str], where: Callable[[int], str]) -> None:
+def require_columns(wanted: Iterable[str], names: Sequence[str], where: Callable[[], str]) -> None:
     """Fail unless every wanted column is among `names`."""
     for name in wanted:
         if name not in names:
             found = (
                 f"Its columns are {', '.join(map(repr, names[:50]))}" if names else "It has no named columns"
             )
-            raise InputError(f"{where(0)} has no column {name!r}. {found}.")
+            raise InputError(f"{where()} has no column {name!r}. {found}.")
 
 
 def converted(
