@@ -1,0 +1,36 @@
+"""Who is in a cluster. The tracker owns this list; every node has a copy."""
+
+from typing import Any, Literal, NamedTuple
+
+from treereduce.protocol.orders import Peer, RunId
+
+TRACKER: Peer = -1
+
+
+class Exit(NamedTuple):
+    """How a process ended, as far as anyone saw."""
+
+    code: int | None = None  # negative for a signal
+    run: RunId | None = None  # the run whose step it was evaluating: 0 for none, None if unknown
+
+
+class Member(NamedTuple):
+    """A verdict of death is final for a `life`. A node that was only frozen or cut off comes back as
+    the next life, with nothing in hand, and whatever its last life still sends is ignored."""
+
+    id: Peer
+    kind: Literal["engine", "user", "host", "tracker"]
+    host: str
+    address: Any
+    pid: int = 0
+    warden: Peer | None = None  # the node that can signal this one's process
+    life: int = 0
+    state: Literal["alive", "suspected", "dead"] = "alive"
+    accuser: Peer | None = None
+    exit: Exit | None = None
+    fault: str | None = None  # the injected fault that it is under
+    slowdown: float = 1.0
+
+    @property
+    def works(self) -> bool:
+        return self.kind == "engine" and self.state != "dead"

@@ -1,0 +1,108 @@
+"""A node's standing in the cluster: joining, gossiping, and reporting to the tracker."""
+
+from collections.abc import Callable
+from math import inf
+from random import Random
+
+from treereduce.protocol.faults import Weather
+from treereduce.protocol.gossip import Detector, Gossip
+from treereduce.protocol.members import TRACKER, Member
+from treereduce.protocol.orders import Peer, RunId
+from treereduce.protocol.post import Alarms, Post
+from treereduce.protocol.roster import STATUS_PERIOD_S, Clock, Join, Status, Welcome
+
+JOIN_PERIOD_S = 0.25
+TRACKER_PATIENCE = 6  # statuses or their worth of joins, unanswered
+SILENCES_SHOWN = 8
+
+
+class Presence:
+    def __init__(self, post: Post, random: Random, believe: Callable[[dict[str, object]], None]) -> None:
+        self.load = 0.0  # set by the driver: the share of a processor that this node uses
+        self.loads: dict[Peer, float] = {}
+        self.weather = Weather()
+        self.detector = Detector()
+        self.gossip: Gossip | None = None
+        self._post, self._random, self._believe = post, random, believe
+        self._alarms = Alarms(post)
+        self._attempt = 0
+        self._unanswered = 0.0
+        self._offset_bounds = -inf, inf
+        self._suspects: list[Peer] = []
+        self._believed_at = -inf
+
+    def join(self, runs: Callable[[], tuple[RunId, ...]]) -> None:
+        def ask() -> None:
+            self._count_unanswered(JOIN_PERIOD_S / STATUS_PERIOD_S)
+            self._post.tell(TRACKER, Join(blank, self._attempt, runs()))
+
+        blank = self._post.me._replace(state="alive", accuser=None, fault=None)
+        self._attempt += 1
+        self._alarms.close()
+        self._alarms.every(JOIN_PERIOD_S, ask)
+        self.gossip, self._suspects = None, []
+        ask()
+
+    def welcomed(self, welcome: Welcome) -> bool:
+        """Returns whether this begins a life."""
+        if self._post.me.life or welcome.attempt != self._attempt:
+            return False
+        self._post.me = self._post.me._replace(life=welcome.life)
+        self.detector = welcome.detector
+        self._hear_tracker()
+        self._alarms.close()
+        self._alarms.every(STATUS_PERIOD_S, self._report)
+        if self._post.me.kind == "engine":
+            self.gossip = Gossip(self._post.me.id, self.detector, self._random)
+            self._await_round()
+        self._report()
+        return True
+
+    def member_changed(self, member: Member) -> None:
+        if self.gossip and member.kind == "engine":
+            if member.state == "dead":
+                self.gossip.engine_dead(member.id)
+            else:
+                self.gossip.engine_listed(member.id, member.life)
+
+    def clocked(self, clock: Clock) -> None:
+        """The tracker read its clock between our question and its answer, which bounds the offset."""
+        self._hear_tracker()
+        self.loads = clock.loads or {}
+        low, high = clock.time - self._post.now, clock.time - clock.asked_at
+        narrowed = max(low, self._offset_bounds[0]), min(high, self._offset_bounds[1])
+        low, high = self._offset_bounds = narrowed if narrowed[0] <= narrowed[1] else (low, high)  # drift
+        self._post.offset_s = 0.0 if low <= 0 <= high else (low + high) / 2  # one host has one clock
+
+    def _hear_tracker(self) -> None:
+        self._unanswered, self._post.tracker_silent = 0, False
+
+    def _count_unanswered(self, statuses: float) -> None:
+        self._unanswered += statuses
+        if self._unanswered > TRACKER_PATIENCE:
+            self._post.tracker_silent = True
+            self._post.fail_calls(TRACKER)
+
+    def _report(self) -> None:
+        self._count_unanswered(1)
+        self._post.tell(TRACKER, Status(self._post.now, self.load, self._suspects, self.weather.version))
+
+    def _await_round(self) -> None:
+        period = self.detector.period
+        turn = round(self._post.clock / period) + 1
+        self._alarms.after(turn * period - self._post.clock, lambda: self._gossip(turn))
+
+    def _gossip(self, turn: int) -> None:
+        assert self.gossip is not None
+        self._await_round()
+        if round := self.gossip.beat(turn):
+            self._post.tell(*round)
+        before, self._suspects = self._suspects, self.gossip.suspects
+        if not set(self._suspects) <= set(before):
+            self._post.tell(TRACKER, Status(self._post.now, self.load, self._suspects, self.weather.version))
+        # Together the engines put about eight routine beliefs a second into a trace, however many they are.
+        routine = self._post.now >= self._believed_at + max(1.0, len(self._post.members) / 8)
+        if routine or self._suspects != before:
+            self._believed_at = self._post.now
+            silence = [list(pair) for pair in self.gossip.silence(SILENCES_SHOWN)]
+            self._believe({"engine": self._post.me.id, "suspects": self._suspects, "silence": silence})

@@ -1,0 +1,165 @@
+"""An engine's part in one run: it evaluates the step that it is given, phase by phase."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from treereduce.errors import TreeReduceError
+from treereduce.protocol.cache import ChunkCache
+from treereduce.protocol.effects import Abort, Compute, Proceed
+from treereduce.protocol.holder import Holder
+from treereduce.protocol.orders import (
+    Blob,
+    Data,
+    Done,
+    Drop,
+    Evaluate,
+    Failed,
+    Open,
+    Order,
+    RunId,
+    Unseen,
+    Withdraw,
+)
+from treereduce.protocol.post import Post
+
+
+@dataclass
+class Task:
+    """One attempt at a step."""
+
+    id: int
+    order: Evaluate
+    lacking: set[int]
+    started_at: float | None = None
+    bar: str | None = None  # the phase under way
+    bar_began_at: float = 0.0
+    work_began_at: float = 0.0
+
+
+class Worker(Holder):
+    def __init__(self, post: Post, run: RunId, cache: ChunkCache) -> None:
+        super().__init__(post, run)
+        self.task: Task | None = None
+        self._job: Any = None
+        self._cache = cache
+        self._keys: dict[int, bytes] = {}
+
+    def gated(self) -> bool:
+        """Whether anything might hold a phase back. If not, the driver need not ask before each."""
+        controls = self.pacer.controls
+        return bool(controls.pace or controls.paused or controls.traps or self.post.me.slowdown > 1)
+
+    def opened(self, opening: Open) -> int | None:
+        self._job, self._keys = opening.job, opening.keys
+        for chunk, key in self._keys.items():
+            if blob := self._cache.get(key):
+                self.held[chunk] = blob
+        self.set_controls(opening.controls)
+        task = self.task
+        if (
+            task
+            and task.started_at is not None
+            and opening.ask
+            and task.order.step.outputs[0] < opening.first_part
+        ):
+            return task.order.number
+        self._withdraw()
+        return None
+
+    def carry_out(self, order: Order) -> None:
+        match order:
+            case Evaluate():
+                self._withdraw()
+                lacking = set() if order.in_place else set(order.step.inputs) - self.held.keys()
+                self.task = Task(next(self.post.serials), order, lacking)
+                self._start_if_supplied()
+            case Withdraw(number):
+                if self.task and self.task.order.number == number:
+                    self._withdraw()
+            case _:
+                super().carry_out(order)
+                if isinstance(order, Drop) and self.task and self.task.started_at is None:
+                    self.task.lacking.update({order.value}.intersection(self.task.order.step.inputs))
+
+    def receive(self, data: Data) -> None:
+        super().receive(data)
+        if data.value in self._keys:
+            self._cache.put(self._keys[data.value], data.blob)
+        if self.task and data.value in self.task.lacking and data.value in self.held:
+            self.task.lacking.remove(data.value)
+            self._start_if_supplied()
+
+    def close(self) -> None:
+        self._withdraw()
+        super().close()
+
+    def _start_if_supplied(self) -> None:
+        task = self.task
+        if task and not task.lacking:
+            task.started_at = self.post.now
+            inputs = [] if task.order.in_place else [self.held[value] for value in task.order.step.inputs]
+            self.post.effects.append(Compute(self.run, task.id, self._job, task.order, inputs, self.gated))
+
+    def _withdraw(self) -> None:
+        task, self.task = self.task, None
+        if task and task.started_at is not None:
+            self.post.effects.append(Abort(task.id))
+            if task.bar:
+                self.note("end", id=task.bar, busy=self.post.now - task.work_began_at, abandoned=True)
+
+    # Events from the driver, about the current task. With `waits`, it stands still until `Proceed`.
+
+    def phase_began(self, task: Task, phase: str, at: float, waits: bool) -> None:
+        def begin(at: float) -> None:
+            task.bar, task.bar_began_at, task.work_began_at = self.new_id(), at, at
+            self.note("begin", at, id=task.bar, engine=self.post.me.id, step=task.order.number, phase=phase)
+
+        def past_gate() -> None:
+            if self.task is task:
+                begin(self.post.now)
+                self.spring(phase, task.order.step.round, lambda: self._proceed(task))
+
+        if waits:
+            self.pacer.gate(past_gate)
+        else:
+            begin(at)
+
+    def phase_ended(self, task: Task, facts: dict[str, Any], at: float, waits: bool) -> None:
+        busy_s = max(0.0, at - task.work_began_at)
+
+        def end(at: float) -> None:
+            self.note("end", at, id=task.bar, busy=round(busy_s, 6), **facts)
+            task.bar = None
+
+        def padded() -> None:
+            if self.task is task:
+                end(self.post.now)
+                self._proceed(task)
+
+        if waits:
+            slowed_s = max(busy_s, self.pacer.controls.pace) * self.post.me.slowdown
+            self.pacer.pad(task.bar_began_at, padded, slowed_s if self.post.me.slowdown > 1 else 0.0)
+        else:
+            end(at)
+
+    def printed(self, task: Task, text: str) -> None:
+        self.note("output", id=self.new_id(), engine=self.post.me.id, step=task.order.number, text=text)
+
+    def computed(self, task: Task, outputs: list[Blob], keys: int, digest: int = 0) -> None:
+        assert task.started_at is not None
+        self.task = None
+        self.held.update(zip(task.order.step.outputs, outputs, strict=True))
+        sizes = tuple(blob.nbytes for blob in outputs)
+        facts = {"step": task.order.number, "engine": self.post.me.id, "keys": keys, "bytes": sum(sizes)}
+        self.note("done", id=self.new_id(), **facts)
+        self.report(Done(task.order.number, sizes, self.post.now - task.started_at, digest))
+
+    def failed(self, task: Task, error: TreeReduceError | None) -> None:
+        """No error means that the chunk's file cannot be seen from here."""
+        self._withdraw()
+        self.report(Unseen(task.order.number) if error is None else Failed(error))
+
+    def _proceed(self, task: Task) -> None:
+        if self.task is task:
+            task.work_began_at = self.post.now
+            self.post.effects.append(Proceed(task.id))

@@ -1,0 +1,1 @@
+"""The real thing: processes, sockets and threads that drive the protocols."""

@@ -1,0 +1,107 @@
+"""The processes that a host starts: ipyparallel's controller, its engines, and the tracker.
+
+One process imports this module, and all of them are forked from it where the system allows. That is
+what makes eight engines start in the time of one.
+"""
+
+import json
+import logging
+import multiprocessing
+import os
+import sys
+import threading
+from collections.abc import Callable, MutableSequence
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any
+
+from ipyparallel.controller.app import IPController
+from ipyparallel.engine.app import IPEngine
+from traitlets.config import Config
+
+from treereduce.protocol.gossip import Detector
+from treereduce.protocol.orders import Peer
+from treereduce.runtime.engine import Service
+from treereduce.runtime.links import Keys, Links, Site
+from treereduce.runtime.processes import end_own_site
+from treereduce.runtime.reactor import Reactor
+from treereduce.runtime.ticket import TICKET_FILE, Ticket, profile_dir, write_private
+
+HEARTBEAT_MS = 250  # ipyparallel completes a registration at its next heartbeat
+
+
+def main(folder: Path, role: Callable[..., None], *arguments: Any) -> None:
+    """Play a role until the host ends this process, or dies itself."""
+
+    def follow_host() -> None:
+        host = multiprocessing.parent_process()
+        assert host is not None
+        wait([host.sentinel])
+        end_own_site(folder)
+
+    threading.Thread(target=follow_host, name="treereduce lifeline", daemon=True).start()
+    role(folder, *arguments)
+
+
+def tracker(folder: Path, site: Site, host: str, detector: Detector) -> None:
+    keys = Keys.new()
+    links = Links(keys, site)
+    ticket = Ticket(keys, links.address, host)
+    member = ticket.tracker_member._replace(pid=os.getpid())
+    Reactor(links, member, member, lambda effect: None, detector).start()
+    write_private(folder / TICKET_FILE, ticket.dumps())
+    threading.Event().wait()
+
+
+def controller(folder: Path, interface: str | None) -> None:
+    config = _config(folder)
+    config.IPController.update(
+        enable_curve=True,
+        use_threads=True,
+        db_class="NoDB",  # the default keeps every message's buffers
+        ip=interface or "127.0.0.1",
+        location=interface or "127.0.0.1",
+        broadcast_scheduler_depth=0,
+    )
+    config.Session.key = b""  # as ipyparallel itself sets it under Curve
+    # The tracker gives the verdicts. An engine that ipyparallel had evicted could never rejoin.
+    config.HeartMonitor.update(period=HEARTBEAT_MS, max_heartmonitor_misses=10**9)
+    logging.disable(logging.ERROR)  # or its heart monitor would log each dead engine for ever
+    if sys.platform == "linux":
+        multiprocessing.set_start_method("fork", force=True)  # for its heart monitor
+    IPController.launch_instance([], config=config)
+
+
+def engine(
+    folder: Path,
+    connection: dict[str, Any],
+    wanted_id: int | None,
+    ticket: Ticket,
+    site: Site,
+    host: str,
+    warden: Peer,
+    shared: MutableSequence[int],
+) -> None:
+    """`shared` tells the host the run being evaluated and the id that ipyparallel gave this engine."""
+
+    class Engine(IPEngine):  # type: ignore[misc]
+        async def complete_registration(self, *arguments: Any) -> None:
+            await super().complete_registration(*arguments)
+            shared[1] = self.id
+            self.service = Service(self.id, ticket, site, host, warden, shared)
+
+    config = _config(folder)
+    config.IPEngine.update(enable_nanny=False, max_heartbeat_misses=0, timeout=60.0, id=wanted_id)
+    config.HistoryManager.enabled = False
+    app = Engine.instance(config=config)
+    app.connection_info_env = json.dumps(connection)
+    app.initialize([])
+    app.start()
+    os._exit(0)  # without waiting for a step's thread
+
+
+def _config(folder: Path) -> Any:
+    config = Config()
+    config.ProfileDir.location = str(profile_dir(folder))
+    config.Application.log_level = logging.CRITICAL  # the log is for failures to start
+    return config

@@ -1,0 +1,364 @@
+"""`Cluster`: engines to run jobs on, and to break."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import secrets
+import shutil
+import weakref
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from treereduce.errors import ClusterError, UsageError, real_number, whole_number
+from treereduce.plan import TopologyLike, shape_of
+from treereduce.protocol import faults as fault
+from treereduce.protocol.desk import Submission
+from treereduce.protocol.gossip import Detector
+from treereduce.protocol.members import TRACKER
+from treereduce.protocol.node import ListRuns
+from treereduce.protocol.orders import Controls
+from treereduce.protocol.spec import RunSpec
+from treereduce.runtime.guests import Guests
+from treereduce.runtime.handles import Engines
+from treereduce.runtime.head import Head
+from treereduce.runtime.host import HEAD, START_S, Launch, Settings
+from treereduce.runtime.links import Site
+from treereduce.runtime.run import LONGEST_PACE_S, Run
+from treereduce.runtime.session import Session
+from treereduce.runtime.submission import (
+    Faults,
+    Replicas,
+    Stored,
+    blobs_of,
+    chunk_specs,
+    content_key,
+    header_of,
+    policy_of,
+    script_of,
+)
+from treereduce.runtime.ticket import connection_info
+from treereduce.trace.view import widgets
+
+if TYPE_CHECKING:
+    from treereduce.jobs import Job
+
+MAX_LOCAL_ENGINES = 256
+MAX_RANKS = 10_000
+STORED_CHUNK_BYTES = 16 << 20
+
+
+class Cluster:
+    """An ipyparallel controller and engines, started for you and always cleaned up.
+
+    >>> with tr.Cluster(engines=4) as cluster:
+    ...     counts = cluster.submit(tr.jobs.word_count(), ["to be or not to be"]).result()
+
+    engines: how many to start on this machine; by default one for each processor.
+    client: an ipyparallel Client whose engines to use instead. Its cluster is left running.
+    name, detach: a detached cluster outlives this process, and `tr.attach(name)` finds it again.
+    lease: seconds that a detached cluster lives with no user attached and no run going.
+    detector: the settings of the failure detector.
+    """
+
+    def __init__(
+        self,
+        engines: int | None = None,
+        *,
+        client: Any = None,
+        name: str | None = None,
+        detach: bool = False,
+        lease: float = 3600,
+        detector: Detector | None = None,
+    ) -> None:
+        if client is not None and (engines is not None or detach):
+            raise UsageError("With client=, the engines are that client's: leave out engines= and detach=.")
+        if detach and name is None:
+            raise UsageError("A detached cluster needs a name= to be found by.")
+        if not isinstance(detector, Detector | None):
+            raise UsageError(f"detector= takes a tr.Detector, not {detector!r}.")
+        guests = None if client is None else Guests(client)
+        count = (os.cpu_count() or 1) if engines is None else engines
+        count = len(guests.ids) if guests else whole_number("engines", count, most=MAX_LOCAL_ENGINES)
+        interface = guests.interface if guests else None
+        owner, lease_s = None if detach else os.getpid(), real_number("lease", lease, least=1)
+        settings = Settings(Path(), count, not guests, interface, detector or Detector(), owner, lease_s)
+        head = Head.start(settings, name)
+        try:
+            self._join(head, guests, interface, owns=not detach)
+            self._await_engines(lambda: len(self.engines) >= count)
+        except BaseException:
+            self.close() if hasattr(self, "_resources") else head.end()
+            raise
+
+    def _join(self, head: Head, guests: Guests | None, interface: str | None, owns: bool) -> None:
+        self.name = head.name
+        self._head, self._guests, self._owns = head, guests, owns
+        self._resources = _Resources(head, guests)
+        self._finalizer = weakref.finalize(self, self._resources.release, end=owns)
+        self._runs: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
+        site = Site(str(head.folder), interface)
+        self._session = self._resources.session = Session(head.await_ticket(), site, head.is_up)
+        self._desk = self._session.id if owns else HEAD
+        self.engines = Engines(self._session)
+        if not self._session.wait_until(lambda: {self._session.id, HEAD} <= self._session.members.keys(), 20):
+            raise ClusterError(
+                "The cluster's tracker does not answer. Close the cluster and start a new one."
+            )
+        if guests:
+            guests.start(self._session, str(head.folder))
+
+    def _await_engines(self, ready: Callable[[], bool]) -> None:
+        def is_ready() -> bool:
+            self._head.check_start()
+            return ready()
+
+        if not self._session.wait_until(is_ready, START_S):
+            raise ClusterError(f"The engines were not ready within {START_S:g} s. Try fewer of them.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End every process of the cluster, detached or not, and delete its files. Unfinished runs fail."""
+        self._finalizer.detach()
+        self._resources.release(end=True)
+
+    def __repr__(self) -> str:
+        return f"<Cluster of {len(self.engines.alive)} live engines: {self.state}>"
+
+    def _ipython_display_(self) -> None:
+        widgets().show_cluster(self)
+
+    @property
+    def state(self) -> str:
+        """One of "running", "controller lost" (runs go on, but no engine can join), "tracker lost"
+        (runs under way finish, but no new one can start) and "closed"."""
+        if self._session.ended:
+            return "closed"
+        if self._session.reactor.node.post.tracker_silent:
+            return "tracker lost"
+        return "running" if self._guests or self._head.controller_is_up() else "controller lost"
+
+    @property
+    def client(self) -> Any:
+        """The ordinary ipyparallel Client of these engines."""
+        if self._guests:
+            return self._guests.client
+        if self._session.ended or not self._head.controller_is_up():
+            raise ClusterError(
+                self._session.ended or "The ipyparallel controller is gone. Start a new cluster."
+            )
+        if self._resources.client is None:
+            import ipyparallel
+
+            info, profiles = connection_info(self._head.folder, "client"), str(self._head.folder / "ipython")
+            self._resources.client = ipyparallel.Client(info, ipython_dir=profiles)
+        ids, client = {engine.id for engine in self.engines.alive if not engine.fault}, self._resources.client
+        self._session.wait_until(lambda: ids <= set(client.ids), 10)
+        return client
+
+    # Runs
+
+    def submit(
+        self,
+        job: Job,
+        data: Any,
+        *,
+        chunks: int | None = None,
+        chunk_bytes: int | None = None,
+        ranks: int | None = None,
+        replicas: Replicas = None,
+        redundancy: int = 1,
+        topology: TopologyLike = "tree",
+        pace: float | None = None,
+        paused: bool = False,
+        faults: Faults = (),
+        master: Literal["notebook", "engine"] = "notebook",
+        backups: int = 2,
+        steal: bool | None = None,
+        backup_tasks: bool | None = None,
+        copy_partials: bool | None = None,
+        patience: float = 30,
+    ) -> Run:
+        """Start `job` on `data`, which is a reader or any iterable of records, and return at once.
+
+        chunks, chunk_bytes: how many chunks to cut, or of what size.
+        ranks: places in the tree; by default one for each live engine. Engines beyond them are spares.
+        replicas: engines to send each chunk to, or "all". By default engines on this machine read
+            files in place and other machines get 3 replicas; a paced run broadcasts.
+        redundancy: engines that evaluate each rank.
+        topology: "tree", "star", "shuffle", "forest", a `tr.Topology` or a function parent(rank, ranks).
+        pace: the least seconds that a phase takes. paused: start paused, ready for `run.step()`.
+        faults: a list from `tr.faults`.
+        master, backups: where the master starts, and how many engines keep its checkpoints.
+        steal, backup_tasks, copy_partials: optimisations, on by default unless the run is paced.
+        patience: seconds to wait for an engine when none is left.
+        """
+        from treereduce.inputs import cut, empty_chunk
+        from treereduce.jobs import Job
+        from treereduce.jobs.shipping import pack_job
+
+        if not isinstance(job, Job):
+            raise UsageError(f"submit() takes a tr.Job first, as in tr.Job(map=f, reduce=sum), not {job!r}.")
+        pace = real_number("pace", pace or 0, most=LONGEST_PACE_S)
+        switches = steal, backup_tasks, copy_partials
+        policy = policy_of(pace, replicas, redundancy, switches, backups, master, patience)
+        script = script_of(faults, [engine.id for engine in self.engines])
+        shape = shape_of(topology, self._ranks(ranks))
+        packed, number, ranks = pack_job(job), secrets.randbits(47) + 1, len(shape.order)
+        spool = self._head.folder / f"spool-{number}"
+        stored = data if isinstance(data, Stored) else None
+        if stored and (chunks or chunk_bytes):
+            raise UsageError("Stored data is already cut. Give chunks= or chunk_bytes= to cluster.store().")
+        try:
+            sizing = {"usual_bytes": job.usual_bytes, "per_rank": 1 if pace else job.per_rank}
+            source = stored.input if stored else data
+            source = cut(source, ranks=ranks, chunks=chunks, chunk_bytes=chunk_bytes, spool=spool, **sizing)
+            padding = [empty_chunk()] * (ranks - len(source.chunks))
+            source = dataclasses.replace(source, chunks=[*source.chunks, *padding])
+            specs, controls = (
+                chunk_specs(source.chunks, stored.keys if stored else {}),
+                Controls(pace, paused),
+            )
+            spec = RunSpec(number, packed, specs, shape, policy, controls, self._session.id, self._desk)
+            header = header_of(spec, job.name, job.is_associative, source.description)
+        except BaseException:
+            shutil.rmtree(spool, ignore_errors=True)
+            raise
+        run = self._runs[number] = Run(self, self._session, number, self._desk)
+        run.job, run.input, run.plan = job, source, spec.plan
+        run.trace.extend([header])
+        if spool.exists():
+            run.on_end = lambda: shutil.rmtree(spool, ignore_errors=True)
+        submission = Submission(spec, blobs_of(source.payloads), script, header, self._session.clock)
+        if self._owns:
+            self._session.soon(lambda node: node.submit(submission, lambda _: None))
+        else:  # wait until the run no longer depends on this process
+            self._session.ask(lambda node, answer: node.submit(submission, answer))
+        return run
+
+    def _ranks(self, asked: int | None) -> int:
+        if self._session.ended or self._session.reactor.node.post.tracker_silent:
+            raise ClusterError(self._session.ended or "The cluster's tracker is gone. Start a new cluster.")
+        if asked is not None:
+            return whole_number("ranks", asked, most=MAX_RANKS)
+        if not (live := len(self.engines.alive)):
+            raise ClusterError("No engine is alive. Call cluster.reset() or cluster.add_engines(n).")
+        return live
+
+    def store(self, data: Any, *, chunks: int | None = None, chunk_bytes: int | None = None) -> Stored:
+        """Cut `data` once, for many runs. Engines keep its chunks, so only the first run sends them."""
+        from treereduce.inputs import cut
+
+        if isinstance(data, Stored):
+            return data
+        spool = self._head.folder / f"spool-{secrets.token_hex(6)}"
+        sizing = {"ranks": self._ranks(None), "usual_bytes": STORED_CHUNK_BYTES, "per_rank": 1}
+        source = cut(data, chunks=chunks, chunk_bytes=chunk_bytes, spool=spool, **sizing)
+        keys = {
+            number: content_key(source.chunks[number], payload) for number, payload in source.payloads.items()
+        }
+        stored = Stored(source, keys)
+        weakref.finalize(stored.input.chunks[0], shutil.rmtree, spool, ignore_errors=True)
+        return stored
+
+    @property
+    def runs(self) -> list[Run]:
+        """The runs that are going or still referred to; on a detached cluster, also the last 20 to end."""
+        if self._owns:
+            return list(self._runs.values())
+        runs = []
+        for number in self._session.call(HEAD, ListRuns()):
+            if (run := self._runs.get(number)) is None:
+                run = self._runs[number] = Run(self, self._session, number, HEAD)
+                self._session.soon(lambda node, number=number: node.follow(number, HEAD))  # type: ignore[misc]
+            runs.append(run)
+        self._session.wait_until(lambda: all(run.trace.events for run in runs), 10)
+        return runs
+
+    # Engines and the network
+
+    def add_engines(self, count: int = 1) -> None:
+        """Start more engines on this machine. They take work from the runs under way."""
+        self._launch(HEAD, (None,) * whole_number("count", count, most=MAX_LOCAL_ENGINES))
+
+    def reset(self) -> None:
+        """Return to full strength: end every injected fault, and restart dead engines under their ids."""
+        self.heal()
+        for engine in self.engines:
+            if engine.fault == "freeze":
+                engine.thaw()
+            if self._session.members[engine.id].slowdown > 1:
+                engine.slow(1)
+            if engine.fault == "power_cut" or (not engine.alive and not engine.fault):
+                engine.kill()
+        members = self._session.members
+        gone = [engine.id for engine in self.engines if members[engine.id].exit]
+        wardens = {
+            warden: [id for id in gone if members[id].warden == warden] for warden, _ in members.items()
+        }
+        for warden, ids in wardens.items():
+            if ids and members[warden].kind == "host" and members[warden].state != "dead":
+                self._launch(warden, tuple(ids))
+        expected = [engine for engine in self.engines if not self._session.members[engine.id].exit]
+        self._session.wait_until(lambda: all(engine.state == "alive" for engine in expected), 10)
+
+    def _launch(self, host: int, ids: tuple[int | None, ...]) -> None:
+        if self._guests:
+            raise UsageError("Start more engines through the ipyparallel cluster; they join by themselves.")
+        pids = set(self._session.call(host, Launch(ids)))
+        self._await_engines(
+            lambda: pids <= {m.pid for m in self._session.members.values() if m.warden == host}
+        )
+
+    def partition(self, *groups: Iterable[int]) -> None:
+        """Let engines talk only within their group, until `heal`. See `tr.faults.partition`."""
+        self._session.call(TRACKER, fault.partition(*groups))
+
+    def lose_messages(self, share: float) -> None:
+        """Drop this share of all messages at random, until `heal`."""
+        self._session.call(TRACKER, fault.lose_messages(share))
+
+    def heal(self) -> None:
+        """End every partition, isolation and loss of messages."""
+        self._session.call(TRACKER, fault.heal())
+
+
+class _Resources:
+    """What has to be released, apart from the `Cluster`, so that losing the last reference releases it."""
+
+    def __init__(self, head: Head, guests: Guests | None) -> None:
+        self.session: Session | None = None
+        self.client: Any = None
+        self._head, self._guests = head, guests
+        self._pid = os.getpid()
+
+    def release(self, end: bool) -> None:
+        if os.getpid() != self._pid:  # a forked copy of the owner
+            return
+        try:
+            if self._guests:
+                guests, self._guests = self._guests, None
+                guests.stop()
+            if self.client:
+                self.client.close(linger=0)
+            if self.session:
+                self.session.end()
+        finally:
+            if end:
+                self._head.end()
+
+
+def attach(name: str) -> Cluster:
+    """The detached cluster of that name. Its `runs` have their dashboards, traces and results."""
+    if (head := Head.find(name)) is None:
+        running = ", ".join(map(repr, Head.names())) or "none"
+        raise ClusterError(f"No cluster named {name!r} is running. Those that are: {running}.")
+    cluster = Cluster.__new__(Cluster)
+    cluster._join(head, None, None, owns=False)
+    return cluster
