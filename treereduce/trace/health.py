@@ -1,0 +1,172 @@
+"""The part of the fold that follows engines: faults, suspicions, verdicts, recovery and roles."""
+
+from collections import defaultdict
+from typing import Final
+
+from treereduce.trace.events import Event
+from treereduce.trace.timeline import Mark, Outage, Timeline
+from treereduce.trace.wording import numbered, seconds
+from treereduce.trace.work import Work
+
+# The faults that silence an engine, and the word for each.
+SILENCING: Final = {"kill": "killed", "power_cut": "power cut", "freeze": "frozen", "isolate": "cut off"}
+FATAL: Final = ("kill", "power_cut")
+CURES: Final = {"thaw": "freeze", "heal": "isolate"}
+
+
+class Health:
+    """Keeps the truth (what was done to an engine) apart from the verdict (what the cluster knows)."""
+
+    def __init__(self, timeline: Timeline, work: Work) -> None:
+        self.timeline = timeline
+        self.work = work
+        self.latest: dict[int, Outage] = {}
+        self.lives: dict[int, int] = {}
+        self.split_at: float | None = None
+        self.redone: defaultdict[int, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+        self.adopted: defaultdict[int, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+
+    def on_fault(self, event: Event) -> None:
+        fault, engines, amount, t = event["fault"], event["engines"], event["amount"], event["t"]
+        if fault in SILENCING:
+            for engine in engines:
+                self._silence(engine, fault, t)
+        elif fault in CURES:
+            for engine in engines or list(self.latest):
+                self._cure(engine, CURES[fault], t)
+        elif fault == "slow":
+            for engine in engines:
+                self.timeline.set(t, "slow", engine, None if amount == 1 else amount)
+                self.timeline.marks.add(Mark("fault", t, engine, [], f"slowed {amount:g}×"))
+        if fault == "partition":
+            self.split_at = t
+            self.timeline.marks.add(Mark("fault", t, None, engines, "network split"))
+        elif fault == "lose_messages":
+            self.timeline.marks.add(Mark("fault", t, None, [], f"{amount:.0%} of messages lost"))
+        elif fault == "heal" and not engines:
+            self.split_at = None
+            self.timeline.marks.add(Mark("fault", t, None, [], "network healed"))
+
+    def on_engine(self, event: Event) -> None:
+        timeline, engine, state, t = self.timeline, event["engine"], event["state"], event["t"]
+        was = timeline.get("verdict", engine)
+        if was is None and state == "dead":
+            return  # it died before this run began
+        timeline.lanes.amend(timeline.lane(engine, t), host=str(event.get("host") or ""))
+        timeline.set(t, "verdict", engine, state)
+        life = event.get("life", 0)
+        reborn = self.lives.get(engine, life) != life
+        self.lives[engine] = life
+        if state == "alive":
+            if reborn and (outage := self._open(engine)):
+                self.work.stop(engine, outage.start, t)
+            if reborn or was == "dead":
+                timeline.set(t, "truth", engine, None)
+            self._end_outage(engine, t)
+        elif state != was:
+            self._accuse(engine, state, t)
+        change = (state != "dead") - (was not in (None, "dead"))
+        timeline.set(t, "alive", 0, (timeline.get("alive") or 0) + change)
+
+    def on_belief(self, event: Event) -> None:
+        belief = {"suspects": event["suspects"], "silence": event["silence"]}
+        self.timeline.set(event["t"], "belief", event["engine"], belief)
+
+    def on_delay(self, event: Event) -> None:
+        if (outage := self.latest.get(event["engine"])) and event["what"] in ("suspicion", "verdict"):
+            outage.added += event["seconds"]
+            self._tell_verdict(outage)
+
+    def on_rank(self, event: Event) -> None:
+        if outage := self.latest.get(event["was"]):
+            ranks, engines = self.adopted[outage.id]
+            ranks.add(event["rank"])
+            engines.add(event["engine"])
+            words = f"{numbered('rank', sorted(ranks))} adopted by {numbered('engine', sorted(engines))}"
+            self._tell(outage, "adopted", event["t"], words)
+
+    def on_assign(self, event: Event) -> None:
+        if event["why"] == "redo" and (outage := self.latest.get(event["cause"])):
+            steps, engines = self.redone[outage.id]
+            steps.add(event["step"])
+            engines.add(event["engine"])
+            work = self.timeline.outline.name_work(steps)
+            self._tell(
+                outage, "redone", event["t"], f"{work} redone by {numbered('engine', sorted(engines))}"
+            )
+
+    def on_role(self, event: Event) -> None:
+        timeline, engine, role, t = self.timeline, event["engine"], event["role"], event["t"]
+        if role == "backup":
+            timeline.set(t, "backups", 0, sorted({engine, *(timeline.get("backups") or [])}))
+        elif role != "master":
+            timeline.set(t, "role", engine, role)
+        elif engine != timeline.get("master"):
+            timeline.lane(engine, t)
+            timeline.set(t, "master", 0, engine)
+            timeline.set(t, "backups", 0, [b for b in timeline.get("backups") or [] if b != engine])
+            if (was := event.get("was")) is not None:
+                timeline.marks.add(Mark("election", t, engine, [was], "elected master"))
+                if outage := self._open(was):
+                    self._tell(
+                        outage, "elected", t, f"{timeline.name(engine)} elected master at {seconds(t)}"
+                    )
+
+    def on_checkpoint(self, event: Event) -> None:
+        self.timeline.marks.add(Mark("checkpoint", event["t"], event["engine"], event["backups"], ""))
+        self.timeline.set(event["t"], "backups", 0, sorted(event["backups"]))
+
+    def _open(self, engine: int) -> Outage | None:
+        outage = self.latest.get(engine)
+        return outage if outage and outage.end is None else None
+
+    def _begin_outage(self, engine: int, fault: str | None, label: str, t: float) -> Outage:
+        self.timeline.lane(engine, t)
+        self.latest[engine] = self.timeline.outages.add(Outage(engine, fault, label, t))
+        return self.latest[engine]
+
+    def _end_outage(self, engine: int, t: float) -> None:
+        """An outage is over once the engine is well and the cluster knows it."""
+        well = self.timeline.get("truth", engine) is None and self.timeline.get("verdict", engine) == "alive"
+        if well and (outage := self._open(engine)):
+            outage.end = t
+            self._tell(outage, "back", t, f"back at {seconds(t)}")
+            self.work.revive(engine)
+
+    def _silence(self, engine: int, fault: str, t: float) -> None:
+        if self.timeline.get("truth", engine) in FATAL:
+            return
+        self.timeline.set(t, "truth", engine, fault)
+        outage = self._open(engine) or self._begin_outage(engine, fault, SILENCING[fault], t)
+        self._tell(outage, fault, t, f"{SILENCING[fault]} at {seconds(t)}")
+        # On the notebook, the fault strikes only the master's thread: the notebook still sends and receives.
+        if fault in FATAL and engine >= 0:
+            self.work.stop(engine, outage.start, t)
+
+    def _cure(self, engine: int, fault: str, t: float) -> None:
+        if self.timeline.get("truth", engine) == fault:
+            self.timeline.set(t, "truth", engine, None)
+            self._end_outage(engine, t)
+
+    def _accuse(self, engine: int, state: str, t: float) -> None:
+        outage = self._open(engine)
+        if outage is None and self.split_at is not None:
+            outage = self._begin_outage(engine, "partition", "cut off", self.split_at)
+            self._tell(outage, "partition", outage.start, f"cut off at {seconds(outage.start)}")
+        outage = outage or self._begin_outage(engine, None, "silent", t)
+        if state == "suspected":
+            outage.suspected = t
+            self._tell(outage, "suspected", t, f"suspected at {seconds(t)}")
+        else:
+            outage.dead = t
+            self._tell_verdict(outage)
+            self.work.stop(engine, outage.start, t)
+
+    def _tell_verdict(self, outage: Outage) -> None:
+        if outage.dead is not None:
+            added = f" ({seconds(outage.added)} added delay)" if outage.added else ""
+            self._tell(outage, "dead", outage.dead, f"declared dead at {seconds(outage.dead)}{added}")
+
+    def _tell(self, outage: Outage, part: str, t: float, words: str) -> None:
+        since = outage.story[part][0] if part in outage.story else t
+        self.timeline.outages.amend(outage, story=outage.story | {part: (since, words)})

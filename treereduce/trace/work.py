@@ -1,0 +1,302 @@
+"""The part of the fold that follows work and data: bars, arrows, waits and the critical path."""
+
+from collections import Counter, OrderedDict, defaultdict
+from dataclasses import dataclass, field
+
+from treereduce.trace.events import PHASES, Event
+from treereduce.trace.timeline import Bar, Sheet, Timeline, Transfer
+
+# These transfers hold nobody up, so they get no send or receive bar.
+BACKGROUND = ("replica", "copy")
+
+
+@dataclass(eq=False)
+class Attempt:
+    """One engine's evaluation of one step."""
+
+    step: int
+    engine: int
+    why: str
+    cause: int | None
+    track: int
+    held_up_by: "Attempt | None"
+    end: float
+    bars: list[Bar] = field(default_factory=list)
+
+
+@dataclass
+class Desk:
+    """What one engine has in hand."""
+
+    ranks: list[int] = field(default_factory=list)
+    running: dict[int, Attempt] = field(default_factory=dict)
+    last: Attempt | None = None
+    moving: dict[str, dict[str, None]] = field(default_factory=lambda: {"send": {}, "receive": {}})
+    derived: dict[str, Bar] = field(default_factory=dict)  # its open send, receive and wait bars
+    chunks: list[Transfer] = field(default_factory=list)
+    gone_since: float | None = None
+
+
+class Work:
+    """Folds the events about steps and transfers. Each `on_*` method takes the event of that kind."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        self.outline = outline = timeline.outline
+        self.desks: defaultdict[int, Desk] = defaultdict(Desk)
+        self.bars: dict[str, Bar] = {}
+        self.transfers: dict[str, list[tuple[Sheet[Transfer], Transfer]]] = {}
+        self.reasons: dict[tuple[int, int], tuple[str, int | None]] = {}
+        self.attempts: defaultdict[int, list[Attempt]] = defaultdict(list)
+        self.results: dict[int, Attempt] = {}
+        self.last_result: Attempt | None = None
+        self.undone = Counter(outline.node_of)
+        # A rank owes its steps, and then each value that another rank needs. While it owes anything,
+        # its engine's idleness is a wait.
+        self.owed: defaultdict[int, OrderedDict[tuple[str, int], None]] = defaultdict(OrderedDict)
+        for number, step in enumerate(outline.steps):
+            self.owed[step.rank]["step", number] = None
+        for value, source in outline.producer.items():
+            rank = outline.steps[source].rank
+            if value in outline.consumer and outline.steps[outline.consumer[value]].rank != rank:
+                self.owed[rank]["value", value] = None
+
+    def on_rank(self, event: Event) -> None:
+        rank, engine, was, t = event["rank"], event["engine"], event["was"], event["t"]
+        if was is not None and rank in self.desks[was].ranks:
+            self.desks[was].ranks.remove(rank)
+            self._derive(was, t)
+        if rank not in self.desks[engine].ranks:
+            self.desks[engine].ranks.append(rank)
+        self.timeline.set(t, "holder", rank, [engine, was])
+        self._derive(engine, t)
+
+    def on_assign(self, event: Event) -> None:
+        self.reasons[event["step"], event["engine"]] = event["why"], event["cause"]
+
+    def on_begin(self, event: Event) -> None:
+        if event["id"] in self.bars:
+            return
+        step, engine, phase, t = event["step"], event["engine"], event["phase"], event["t"]
+        if phase not in PHASES:
+            raise ValueError(f"{phase!r} is no phase")
+        self.timeline.lane(engine, t)
+        attempt = self.desks[engine].running.get(step) or self._attempt(step, engine, t)
+        about = self.outline.name_step(step)
+        bar = Bar(engine, phase, t, None, step, about, attempt.why, attempt.cause, attempt.track)
+        attempt.bars.append(bar)
+        self.bars[event["id"]] = self.timeline.bars.add(bar)
+        if step not in self.results:
+            self.timeline.set(t, "node", self.outline.node_of[step], phase)
+        self._reach_round(step, t)
+        if (since := self.desks[engine].gone_since) is not None:  # its last words came after the news
+            self.stop(engine, since, max(since, t))
+
+    def on_end(self, event: Event) -> None:
+        bar = self.bars.get(event["id"])
+        if bar is None or bar.busy is not None:
+            return
+        reported = {name: event[name] for name in ("count", "bytes", "before", "after") if name in event}
+        # A bar that was cut off by a fault keeps that end: what the engine did later was of no use.
+        end = event["t"] if bar.end is None else min(bar.end, event["t"])
+        self.timeline.bars.amend(bar, end=max(bar.start, end), busy=float(event["busy"]), **reported)
+        if event.get("abandoned") and bar.step is not None:
+            self._abandon(bar.step, bar.engine, event["t"])
+
+    def on_done(self, event: Event) -> None:
+        number, engine, t = event["step"], event["engine"], event["t"]
+        step, node = self.outline.steps[number], self.outline.node_of[number]
+        attempt = self.desks[engine].running.get(number) or self._attempt(number, engine, t)
+        self._close(attempt, t)
+        for bar in attempt.bars:
+            if bar.lost is not None:
+                self.timeline.bars.amend(bar, lost=None)
+        if number not in self.results:
+            self.undone[node] -= 1
+            self.results[number] = self.last_result = attempt
+        self.timeline.set(t, "node", node, "waiting" if self.undone[node] else "done")
+        self.timeline.set(t, "result", number, [engine, event["keys"], event["bytes"]])
+        self._settle(step.rank, ("step", number), t)
+        for value in step.inputs:
+            self._delivered(value, t)
+        self._derive(engine, t)
+
+    def on_send(self, event: Event) -> None:
+        if event["id"] in self.transfers:
+            return
+        timeline, value, why, t = self.timeline, event["value"], event["why"], event["t"]
+        source, target = event["source"], event["target"]
+        sheets = [timeline.copies] if value < self.outline.chunks else []
+        if why != "replica":
+            sheets.append(timeline.arrows)
+            timeline.lane(source, t)
+            timeline.lane(target, t)
+        facts = value, source, target, why, int(event["bytes"]), self.outline.name_value(value), t
+        step = self.outline.producer.get(value)
+        self.transfers[event["id"]] = [(sheet, sheet.add(Transfer(*facts, step=step))) for sheet in sheets]
+        for engine, phase in (source, "send"), (target, "receive"):
+            self.desks[engine].moving[phase][event["id"]] = None
+            self._derive(engine, t)
+        if why == "pair" and value in self.outline.consumer:
+            self._reach_round(self.outline.consumer[value], t)
+
+    def on_arrive(self, event: Event) -> None:
+        rows = self.transfers.get(event["id"])
+        if not rows or (rows[0][1].end is not None and rows[0][1].lost is None):
+            return
+        transfer = rows[0][1]
+        if transfer.value < self.outline.chunks:
+            self.desks[transfer.target].chunks.append(transfer)
+        if transfer.why == "pair":
+            self._delivered(transfer.value, event["t"])
+        self._land(event["id"], event["t"], lost=None)
+
+    def on_lost(self, event: Event) -> None:
+        t = event["t"]
+        for number in event["steps"]:
+            node = self.outline.node_of[number]
+            result = self.results.pop(number, None)
+            self.undone[node] += result is not None
+            for attempt in self.attempts[number]:
+                if attempt is result or attempt.engine == event["engine"]:
+                    self._lose(attempt, t)
+            self.owed[self.outline.steps[number].rank]["step", number] = None
+            self.timeline.set(t, "node", node, "lost")
+            self.timeline.set(t, "result", number, None)
+
+    def on_finish(self, event: Event) -> None:
+        t = event["t"]
+        self.owed.clear()
+        for engine, desk in list(self.desks.items()):
+            for step in list(desk.running):
+                self._abandon(step, engine, t)
+            for name in list(desk.moving["send"]):
+                self._land(name, t, lost=t)
+            self._derive(engine, t)
+        if event["state"] == "done":
+            self._mark_critical_path()
+
+    def stop(self, engine: int, since: float, t: float) -> None:
+        """At `t` it is clear that the engine has been gone `since`: what it had in hand ended then."""
+        desk = self.desks[engine]
+        desk.gone_since = since
+        self._derive(engine, since)
+        for attempt in list(desk.running.values()):
+            self._close(attempt, since)
+            self._lose(attempt, t)
+            if attempt.step not in self.results:
+                self.timeline.set(t, "node", self.outline.node_of[attempt.step], "lost")
+        for name in [*desk.moving["send"], *desk.moving["receive"]]:
+            self._land(name, t, lost=t)
+        while desk.chunks:
+            self.timeline.copies.amend(desk.chunks.pop(), lost=t)
+
+    def revive(self, engine: int) -> None:
+        """The engine is back, with nothing in hand."""
+        self.desks[engine].gone_since = None
+
+    def _attempt(self, step: int, engine: int, t: float) -> Attempt:
+        desk = self.desks[engine]
+        sources = (self.outline.producer.get(value, -1) for value in self.outline.steps[step].inputs)
+        earlier = [*map(self.results.get, sources), desk.last, *self.attempts[step][-1:]]
+        held_up_by = max(filter(None, earlier), key=lambda attempt: attempt.end, default=None)
+        why, cause = self.reasons.get((step, engine), ("plan", None))
+        attempt = desk.running[step] = Attempt(step, engine, why, cause, len(desk.running), held_up_by, t)
+        self.attempts[step].append(attempt)
+        self._derive(engine, t)
+        return attempt
+
+    def _close(self, attempt: Attempt, t: float) -> None:
+        desk = self.desks[attempt.engine]
+        del desk.running[attempt.step]
+        desk.last, attempt.end = attempt, t
+        for bar in attempt.bars:
+            if bar.end is None:
+                self.timeline.bars.amend(bar, end=max(bar.start, t))
+
+    def _lose(self, attempt: Attempt, t: float) -> None:
+        for bar in attempt.bars:
+            if bar.lost is None:
+                self.timeline.bars.amend(bar, lost=t)
+
+    def _abandon(self, step: int, engine: int, t: float) -> None:
+        if attempt := self.desks[engine].running.get(step):
+            self._close(attempt, t)
+            for bar in attempt.bars:
+                self.timeline.bars.amend(bar, abandoned=True)
+            self._derive(engine, t)
+
+    def _land(self, name: str, t: float, lost: float | None) -> None:
+        for sheet, transfer in self.transfers[name]:
+            sheet.amend(transfer, end=max(transfer.start, t), lost=lost)
+        for engine, phase in (transfer.source, "send"), (transfer.target, "receive"):
+            self.desks[engine].moving[phase].pop(name, None)
+            self._derive(engine, t)
+
+    def _reach_round(self, step: int, t: float) -> None:
+        reached = max(self.outline.steps[step].round, self.timeline.get("round") or 0)
+        self.timeline.set(t, "round", 0, reached)
+
+    def _delivered(self, value: int, t: float) -> None:
+        if value in self.outline.producer:
+            self._settle(self.outline.steps[self.outline.producer[value]].rank, ("value", value), t)
+
+    def _settle(self, rank: int, debt: tuple[str, int], t: float) -> None:
+        owed = self.owed[rank]
+        if debt in owed:
+            del owed[debt]
+            if not owed and (holder := self.timeline.get("holder", rank)):
+                self._derive(holder[0], t)
+
+    def _derive(self, engine: int, t: float) -> None:
+        """Open and close the engine's send, receive and wait bars to match what it has in hand."""
+        desk = self.desks[engine]
+        wanted: dict[str, Transfer | None] = {}
+        for phase, names in desk.moving.items():
+            transfers = (self.transfers[name][0][1] for name in names)
+            if transfer := next((x for x in transfers if x.why not in BACKGROUND), None):
+                wanted[phase] = transfer
+        if not wanted and not desk.running and any(self.owed[rank] for rank in desk.ranks):
+            wanted["wait"] = None
+        if desk.gone_since is not None:
+            wanted = {}
+        for phase in [phase for phase in desk.derived if phase not in wanted]:
+            bar = desk.derived.pop(phase)
+            self.timeline.bars.amend(bar, end=max(bar.start, t))
+        for phase, transfer in wanted.items():
+            if phase not in desk.derived:
+                desk.derived[phase] = self.timeline.bars.add(self._derived_bar(engine, phase, transfer, t))
+
+    def _derived_bar(self, engine: int, phase: str, transfer: Transfer | None, t: float) -> Bar:
+        self.timeline.lane(engine, t)
+        if transfer is None:
+            return Bar(engine, phase, t, about=self._awaited(self.desks[engine]))
+        if phase == "send" and transfer.why == "chunk":
+            return Bar(engine, phase, t, about="input")
+        return Bar(engine, phase, t, step=transfer.step, about=transfer.about, bytes=transfer.bytes)
+
+    def _awaited(self, desk: Desk) -> str:
+        """Whom an idle engine waits for, going by the first thing that it owes."""
+        rank = next(rank for rank in desk.ranks if self.owed[rank])
+        kind, number = next(iter(self.owed[rank]))
+        steps = self.outline.steps
+        if kind == "value":
+            return f"for rank {steps[self.outline.consumer[number]].rank}"
+        sources = [self.outline.producer[v] for v in steps[number].inputs if v in self.outline.producer]
+        others = [source for source in sources if steps[source].rank != rank]
+        late = [source for source in others if source not in self.results] or others
+        return f"for rank {steps[late[0]].rank}" if late else "for input"
+
+    def _mark_critical_path(self) -> None:
+        """Walk back from the last step, each time to whatever ended last before it could begin."""
+        hops = set()
+        attempt = self.last_result
+        while attempt:
+            for bar in attempt.bars:
+                self.timeline.bars.amend(bar, critical=True)
+            if attempt.held_up_by:
+                hops.add((attempt.held_up_by.step, attempt.engine))
+            attempt = attempt.held_up_by
+        for arrow in self.timeline.arrows:
+            if (arrow.step, arrow.target) in hops or arrow.why == "result":
+                self.timeline.arrows.amend(arrow, critical=True)
