@@ -1,1 +1,8 @@
 """What treereduce draws: the dashboard, plotly figures and the handout."""
+
+from treereduce_widgets.cluster import cluster_view, show_cluster
+from treereduce_widgets.dashboard import show
+from treereduce_widgets.figures import compare, gantt
+from treereduce_widgets.page import save_html
+
+__all__ = ["cluster_view", "compare", "gantt", "save_html", "show", "show_cluster"]
