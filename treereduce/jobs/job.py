@@ -6,15 +6,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import partial, update_wrapper
 from typing import Any
 
-from treereduce.errors import UsageError
+from treereduce.errors import UsageError, whole_number
+from treereduce.inputs import Columns
 from treereduce.jobs.reducers import built_in
 
 Function = Callable[..., Any]
-
-FOLD_HINT = (
-    "A reducer takes a key and the list of its values. If this one joins two values, as for "
-    "functools.reduce, write reduce=lambda key, values: functools.reduce(f, values)."
-)
 
 
 class Associative:
@@ -50,6 +46,8 @@ class Job:
     finish: `finish(key, value)` runs once for each key, last.
     map_batch: instead of `map`, a function from a batch of records (Arrow or numpy) to a column of
         keys and a column of values. It can ask for `file` and `side` too.
+    columns: the columns of a table that the batch mapper needs, so that the rest are never read. A
+        dict such as {"city": object, "price": float} also has text parsed as numbers.
     side: data that every mapper needs, sent once to each engine.
     name: what displays call the job; the mapper's name by default.
     memory_bytes: the most that an engine may use while it works on this job.
@@ -61,6 +59,7 @@ class Job:
     finish: Function | None = None
     _: KW_ONLY
     map_batch: Function | None = None
+    columns: Columns | None = field(default=None, repr=False)
     side: Any = field(default=None, repr=False)
     name: str = ""
     memory_bytes: int | None = field(default=None, repr=False)
@@ -78,10 +77,12 @@ class Job:
             _require(self.reduce, "reduce", ("key", "values"), advice=" Or use one from treereduce.reducers.")
         if self.finish is not None:
             _require(self.finish, "finish", ("key", "value"))
-        if self.memory_bytes is not None and not (
-            isinstance(self.memory_bytes, int) and self.memory_bytes > 0
-        ):
-            raise UsageError(f"memory_bytes must be a positive whole number, not {self.memory_bytes!r}.")
+        if self.memory_bytes is not None:
+            whole_number("memory_bytes", self.memory_bytes)
+        if self.columns is not None and (self.map is not None or isinstance(self.columns, str)):
+            raise UsageError(
+                "columns= is a list of the names that map_batch= needs; map= gets whole records."
+            )
 
     def _check_mapper(self, mapper: Function | None) -> tuple[str, ...]:
         signature = _signature(mapper)

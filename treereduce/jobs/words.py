@@ -1,15 +1,129 @@
-"""Word count."""
+"""Word count, with a mapper that counts as it goes instead of giving a pair for each word."""
 
 import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
 
+import numpy as np
+
+from treereduce.errors import UsageError
+from treereduce.inputs import Batch
 from treereduce.jobs.job import Job
+from treereduce.jobs.memory import MemoryLimit
+from treereduce.jobs.patterns import Alphabet, alphabet_of
+from treereduce.jobs.reducing import reduce_values
+from treereduce.tables import kernels
+from treereduce.tables.columns import all_are
+from treereduce.tables.gathering import Gatherer
+from treereduce.tables.grouping import Pairs
+from treereduce.tables.packed import PackedKeys, key_list
+
+# The same words as str.split(): both go by str.isspace().
+_NOT_SPACES = re.compile(r"\S+")
+
+# Up to this many words, a pair for each costs next to nothing, and shows a class the plain algorithm.
+FEW_WORDS = 64
 
 
-def word_count(pattern: str | None = None, lower: bool = False) -> Job:
-    """A job that counts words: by default exactly `Counter(text.split())`."""
+def word_count(pattern: str | re.Pattern[str] | None = None, lower: bool = False) -> Job:
+    """A job that counts the words of lines of text: by default exactly `Counter(text.split())`.
 
-    def words(line: str) -> list[tuple[str, int]]:
-        line = line.lower() if lower else line
-        return [(m[0], 1) for m in re.finditer(pattern or r"\S+", line) if m[0]]
+    With `pattern`, the words are its whole, non-empty matches in each line. With `lower`, each line is
+    first put in lower case.
+    """
+    try:
+        compiled = None if pattern is None else re.compile(pattern)
+        (compiled or _NOT_SPACES).match("")
+    except (re.error, TypeError) as error:
+        raise UsageError(f"pattern={pattern!r} is not a regular expression for text: {error}.") from None
+    return Job(Words(compiled, lower), sum, name="word count", usual_bytes=256 << 20, per_rank=1)
 
-    return Job(words, sum, name="word count")
+
+@dataclass(frozen=True)
+class Words:
+    """The mapper of word count. Calling it is the definition; `count` reaches the same sums faster."""
+
+    pattern: re.Pattern[str] | None
+    lower: bool
+
+    def __call__(self, line: str) -> Iterator[tuple[str, int]]:
+        if not isinstance(line, str):
+            raise TypeError(f"word count needs lines of text, not {type(line).__name__}; see read_text()")
+        return ((word, 1) for word in self._find(line.lower() if self.lower else line))
+
+    def _find(self, text: str) -> Iterable[str]:
+        if self.pattern is None:
+            return text.split()
+        if self.pattern.groups:
+            return filter(None, map(re.Match.group, self.pattern.finditer(text)))
+        return filter(None, self.pattern.findall(text))
+
+    def count(
+        self, batches: Callable[[], Iterator[Batch]], expected: int, limit: MemoryLimit
+    ) -> tuple[Pairs, int] | None:
+        """Each distinct word with its count, and the total. None leaves the chunk to the plain mapper."""
+        if expected < FEW_WORDS:
+            return None
+        alphabet = alphabet_of(self.pattern or _NOT_SPACES) if kernels.pay_off(expected) else None
+        pairs = self._count_runs(batches(), alphabet, limit) if alphabet else None
+        pairs = pairs or self._count_plainly(batches(), expected)
+        return None if pairs is None else (pairs, int(np.asarray(pairs.values).sum()))
+
+    def _count_plainly(self, batches: Iterator[Batch], expected: int) -> Pairs | None:
+        """Count words with a Counter. None if some record is no str."""
+        gatherer = Gatherer(expected, partial(reduce_values, Job(self, sum)))
+        for batch in batches:
+            lines: Any = batch.records()
+            if not all_are(str, lines):
+                return None
+            found = map(self._find, map(str.lower, lines) if self.lower else lines)
+            if counts := Counter(chain.from_iterable(found)):
+                gatherer.add(gatherer.index.number(list(counts)), np.fromiter(counts.values(), np.int64))
+        return gatherer.pairs()
+
+    def _count_runs(self, batches: Iterator[Batch], alphabet: Alphabet, limit: MemoryLimit) -> Pairs | None:
+        """Count runs of the alphabet's characters with the kernels. None if some record is not Unicode."""
+        from treereduce.tables.kernels.hashing import StringIndex, tally, with_room
+        from treereduce.tables.kernels.scanning import Scanner
+
+        scanner, index, counts = Scanner(alphabet.members), StringIndex(), np.zeros(0, np.int64)
+        for batch in batches:
+            try:
+                for words in scanner.words(np.frombuffer(self._utf8(batch), np.uint8)):
+                    known, numbers = len(index), index.number(words)
+                    counts = with_room(counts, known, len(index))
+                    tally(numbers, counts)
+                    limit.check()
+            except (UnicodeError, TypeError):
+                batch.records()  # for a file, this raises the error that names the line
+                return None
+        runs = Pairs(PackedKeys(str, *index.contents()), None, counts[: len(index)])
+        return runs if alphabet.runs_match else self._match_in(runs)
+
+    def _utf8(self, batch: Batch) -> bytes | memoryview:
+        text = batch.text()
+        if text is None:
+            lines = batch.records()
+            joined = "\n".join(lines)
+            # A record in memory can hold a line end, which a pattern might match.
+            if self.pattern is not None and (joined.count("\n") >= len(lines) or "\r" in joined):
+                raise UnicodeError
+            return (joined.lower() if self.lower else joined).encode()
+        if not self.lower:
+            return text
+        data = bytes(text)
+        return data.lower() if data.isascii() else data.decode().lower().encode()
+
+    def _match_in(self, runs: Pairs) -> Pairs:
+        """Apply the pattern to each distinct run once, however often the run occurs."""
+        found = [list(self._find(run)) for run in key_list(runs.keys)]
+        words = list(chain.from_iterable(found))
+        gatherer = Gatherer(len(words), None)
+        if words:
+            counts = np.asarray(runs.values).repeat(list(map(len, found)))
+            gatherer.add(gatherer.index.number(words), counts)
+        return gatherer.pairs()

@@ -1,4 +1,4 @@
-"""Columns of values: a list of any objects, an array of numbers or vectors, or fields side by side.
+"""Columns: a list of any objects, an array of numbers or vectors, strings, or fields side by side.
 
 Whatever its form, a column stands for the Python values that `to_list` gives.
 """
@@ -26,7 +26,19 @@ class Fields:
         return len(self.columns[0])
 
 
-Column: TypeAlias = list[Any] | Array | Fields
+@dataclass(frozen=True, eq=False)
+class Strings:
+    """Strings in one buffer: string i is `data[starts[i]:ends[i]]`. They lie in order, without overlap."""
+
+    data: Array
+    starts: Array
+    ends: Array
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+
+Column: TypeAlias = list[Any] | Array | Strings | Fields
 
 
 def all_are(kind: type, items: Sequence[Any]) -> bool:
@@ -55,6 +67,11 @@ def to_list(column: Column) -> list[Any]:
         rows = zip(*map(to_list, column.columns), strict=True)
         names = column.names
         return list(rows) if names is None else [dict(zip(names, row, strict=True)) for row in rows]
+    if isinstance(column, Strings):
+        data, spans = column.data.tobytes(), map(slice, column.starts.tolist(), column.ends.tolist())
+        if data.isascii():
+            return list(map(data.decode().__getitem__, spans))
+        return list(map(bytes.decode, map(data.__getitem__, spans)))
     # Vectors are copied, because the array may be a read-only view of a message.
     return column.tolist() if column.ndim == 1 else list(column.copy())
 
@@ -63,6 +80,8 @@ def take(column: Column, rows: Array | slice) -> Column:
     """The values at these positions."""
     if isinstance(column, Fields):
         return Fields(tuple(take(field, rows) for field in column.columns), column.names)
+    if isinstance(column, Strings):
+        column = to_list(column)
     if isinstance(rows, slice):
         return column[rows]
     if isinstance(column, list):
@@ -75,7 +94,7 @@ def concat(columns: Sequence[Column]) -> Column:
     filled: list[Any] = [column for column in columns if len(column)]
     if len(filled) == 1:
         return next(column for column in columns if len(column))
-    if len(set(map(_form, filled))) != 1 or isinstance(filled[0], list):
+    if len(set(map(_form, filled))) != 1 or _form(filled[0]) is None:
         return list(chain.from_iterable(map(to_list, filled)))
     if isinstance(filled[0], Fields):
         fields = zip(*(column.columns for column in filled), strict=True)
@@ -86,4 +105,22 @@ def concat(columns: Sequence[Column]) -> Column:
 def _form(column: Column) -> object:
     if isinstance(column, Fields):
         return len(column.columns), column.names
-    return None if isinstance(column, list) else (column.dtype.str, column.shape[1:])
+    return (column.dtype.str, column.shape[1:]) if isinstance(column, np.ndarray) else None
+
+
+def weigh(column: Column) -> int:
+    """Roughly the column's bytes in memory, judged from a few values, and the same in every process."""
+    if isinstance(column, Fields):
+        return sum(map(weigh, column.columns))
+    if isinstance(column, list):
+        sample = column[:: len(column) // 4 + 1]
+        return len(column) * sum(map(_weigh_one, sample)) // max(1, len(sample))
+    return column.data.nbytes
+
+
+def _weigh_one(value: Any) -> int:
+    if isinstance(value, str | bytes):
+        return 56 + len(value)
+    if isinstance(value, tuple | list | set | dict):
+        return 64 + 40 * len(value)
+    return 112 + value.nbytes if isinstance(value, np.ndarray) else 40

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from treereduce.errors import JobError
+from treereduce.tables.columns import Array
 
 _NONE, _REAL, _NAN, _COMPLEX, _STR, _BYTES, _TUPLE, _SET, _OTHER = range(9)
 _ORDERED_TYPES = frozenset({str, int, bool, bytes, type(None)})
@@ -28,16 +29,18 @@ def is_number(key: object) -> bool:
     return isinstance(key, Number | np.bool_) and not isinstance(key, np.timedelta64)
 
 
-def are_simple(keys: list[Any]) -> bool:
+def _are_simple(keys: list[Any]) -> bool:
     """Whether the keys hold no NaN and nothing that Python would order only in part, such as a set."""
     kinds = set(map(type, keys))
     if kinds == {tuple}:
-        return are_simple(list(chain.from_iterable(keys)))
+        return _are_simple(list(chain.from_iterable(keys)))
     return kinds - {float} <= _ORDERED_TYPES and (float not in kinds or all(key == key for key in keys))
 
 
 def canonical(key: Any) -> Any:
     """The key with each NaN in it replaced by one object, which a dict then finds by identity."""
+    if type(key) in _ORDERED_TYPES:
+        return key
     if isinstance(key, tuple | frozenset):
         items = [canonical(item) for item in key]
         if all(new is old for new, old in zip(items, key, strict=True)):
@@ -46,10 +49,21 @@ def canonical(key: Any) -> Any:
     return math.nan if is_number(key) and key != key else key
 
 
+class Numbering(dict[Any, int]):
+    """Numbers keys from 0, in the order in which they are first looked up."""
+
+    def __missing__(self, key: Any) -> int:
+        return self.setdefault(canonical(key), len(self))
+
+    def number(self, keys: list[Any]) -> Array:
+        """The number of each key."""
+        return np.fromiter(map(self.__getitem__, keys), np.int64, len(keys))
+
+
 def sort_order(keys: list[Any]) -> list[int]:
     """The positions of the keys, in key order."""
     positions = range(len(keys))
-    if are_simple(keys):
+    if _are_simple(keys):
         with suppress(TypeError):
             return sorted(positions, key=keys.__getitem__)
     try:
@@ -75,7 +89,7 @@ def sort_key(key: Any, by_repr: bool = False) -> tuple[Any, ...]:
         if number != number:
             return (_NAN,)
         return (_COMPLEX, number.real, number.imag) if number.imag else (_REAL, number.real)
-    kind = type(key)
+    kind: Any = type(key)
     if kind.__eq__ is object.__eq__ and not isinstance(key, _NAMED_TYPES):
         raise JobError(
             f"A key of type {kind.__name__} equals only itself, so its copies on two engines would never "

@@ -1,31 +1,190 @@
 """The answer of a run."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
+from functools import cached_property
+from itertools import chain, count, islice
 from typing import Any
 
-from treereduce.tables.columns import to_list
+import numpy as np
+
+from treereduce.errors import UsageError, whole_number
+from treereduce.tables import display, export
+from treereduce.tables.columns import Array, Column, take, to_list
 from treereduce.tables.grouping import merge, sort_tables
 from treereduce.tables.keys import canonical
+from treereduce.tables.packed import PackedKeys, key_list
+from treereduce.tables.partition import take_rows
 from treereduce.tables.table import Table
+
+ROWS_AT_ONCE = 1 << 14
 
 
 class Result(Mapping[Any, Any]):
-    """A read-only mapping from keys to reduced values, in key order."""
+    """A read-only mapping from keys to their reduced values, in key order.
+
+    It stays in the compact form in which it arrived, and makes Python objects only of the rows that are
+    asked for. `parts` are reduced tables with no key in common.
+    """
 
     def __init__(self, parts: Sequence[Table]) -> None:
-        table = merge(sort_tables(parts))
-        self._items = dict(zip(table.keys, to_list(table.values), strict=True))
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._items[canonical(key)]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._items)
+        self._parts = [_Part(table) for table in parts if len(table)]
 
     def __len__(self) -> int:
-        return len(self._items)
+        return sum(len(part.table) for part in self._parts)
+
+    def __getitem__(self, key: Any) -> Any:
+        hash(key)  # refuse what a dict would
+        for part in self._parts:
+            if (row := part.find(key)) is not None:
+                return to_list(take(part.table.values, slice(row, row + 1)))[0]
+        raise KeyError(key)
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(key_list(table.keys) for table in _slices(self._whole))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return iter(key_list(self._whole.keys)[::-1])
+
+    def items(self) -> ItemsView[Any, Any]:
+        """The (key, value) pairs, in key order."""
+        return _Items(self)
+
+    def values(self) -> ValuesView[Any]:
+        """The values, in key order."""
+        return _Values(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        theirs = {canonical(key): value for key, value in other.items()} if len(other) == len(self) else None
+        return theirs is not None and all(
+            key in theirs and _same(value, theirs[key]) for key, value in self._unordered_items()
+        )
 
     def top(self, k: int = 10) -> list[tuple[Any, Any]]:
-        """The `k` pairs with the largest values, largest first; equal values come in key order."""
-        return heapq.nlargest(k, self._items.items(), key=lambda pair: pair[1])
+        """The `k` pairs with the largest values, largest first. Ties come in key order, and NaN last."""
+        k = whole_number("k", k, least=0)
+        try:
+            best = [take_rows(part.table, np.sort(_largest(part.table.values, k))) for part in self._parts]
+            table = merge(sort_tables(best))
+            pairs = list(_items(table))
+            return [pairs[row] for row in _largest(table.values, k)]
+        except (TypeError, ValueError) as error:
+            raise UsageError(
+                f"top() needs values that can be compared, and these cannot: {error}. "
+                "Use heapq.nlargest(k, result.items(), key=...) to say what to compare."
+            ) from None
+
+    def to_arrow(self) -> Any:
+        """A pyarrow Table with the columns `key` and `value`.
+
+        Tuples spread over `key_0`, `key_1`, ..., and dicts with the same names over those names. A
+        column that fits no single Arrow type becomes text.
+        """
+        return export.to_arrow(self._whole)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with the columns of `to_arrow`. What has no Arrow type stays as Python objects."""
+        return export.to_pandas(self._whole)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .csv, .tsv, .jsonl or .parquet file, which appears whole or not at all."""
+        export.save(self._whole, path)
+
+    def __repr__(self) -> str:
+        return display.as_text(len(self), self._first(display.TEXT_ROWS))
+
+    def _repr_html_(self) -> str:
+        values = [to_list(take(part.table.values, slice(display.HTML_ROWS))) for part in self._parts]
+        if all(map(display.has_bar, chain.from_iterable(values))):
+            try:
+                return display.as_html(len(self), self.top(display.HTML_ROWS), "largest")
+            except UsageError:
+                pass  # further down there are values of another kind
+        return display.as_html(len(self), self._first(display.HTML_ROWS), "first")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Result, ([part.table for part in self._parts],)
+
+    def _first(self, k: int) -> list[tuple[Any, Any]]:
+        firsts = [take_rows(part.table, np.arange(min(k, len(part.table)))) for part in self._parts]
+        return list(islice(_items(merge(sort_tables(firsts))), k))
+
+    def _unordered_items(self) -> Iterator[tuple[Any, Any]]:
+        for part in self._parts:
+            is_packed = isinstance(part.table.keys, PackedKeys)
+            yield from _items(part.table) if is_packed else ((canonical(k), v) for k, v in _items(part.table))
+
+    @cached_property
+    def _whole(self) -> Table:
+        """All the parts as one table, for whatever needs every row in order."""
+        tables = [part.table for part in self._parts]
+        whole = tables[0] if len(tables) == 1 else merge(sort_tables(tables))
+        return Table(whole.keys, whole.values)
+
+
+class _Part:
+    """A table that keys can be looked up in."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self._searches = table, 0
+
+    def find(self, key: Any) -> int | None:
+        # A search costs as much as indexing some tens of keys, so `dict(result)` soon earns an index.
+        self._searches += 1
+        if isinstance(self.table.keys, PackedKeys) and self._searches * 64 < len(self.table):
+            return self.table.keys.find(key)
+        return self._rows.get(canonical(key))
+
+    @cached_property
+    def _rows(self) -> dict[Any, int]:
+        keys = self.table.keys
+        return dict(zip(map(canonical, keys) if isinstance(keys, list) else key_list(keys), count()))
+
+
+class _Items(ItemsView[Any, Any]):
+    _mapping: Result
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return _items(self._mapping._whole)
+
+
+class _Values(ValuesView[Any]):
+    _mapping: Result
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(to_list(table.values) for table in _slices(self._mapping._whole))
+
+
+def _slices(table: Table) -> Iterator[Table]:
+    for start in range(0, len(table), ROWS_AT_ONCE):
+        stop, keys = start + ROWS_AT_ONCE, table.keys
+        some = keys[start:stop] if isinstance(keys, list) else keys.between(start, stop)
+        yield Table(some, take(table.values, slice(start, stop)))
+
+
+def _items(table: Table) -> Iterator[tuple[Any, Any]]:
+    return chain.from_iterable(zip(key_list(s.keys), to_list(s.values), strict=True) for s in _slices(table))
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return bool(np.array_equal(a, b))
+    return a is b or bool(a == b)
+
+
+def _largest(values: Column, k: int) -> Array:
+    """The positions of the `k` largest values, largest first."""
+    if not isinstance(values, np.ndarray) or values.ndim > 1:
+        items = to_list(values)
+        if any(isinstance(item, set | frozenset) for item in items[:1]):
+            raise TypeError("sets have no order")
+        rows = heapq.nlargest(k, range(len(items)), key=lambda row: (items[row] == items[row], items[row]))
+        return np.array(rows, np.int64)
+    descending = ~values if values.dtype.kind == "i" else -values  # either way, NaN sorts last
+    candidates = np.arange(len(values))
+    if k < len(values) and not np.isnan(limit := np.partition(descending, k)[k]):
+        candidates = np.flatnonzero(descending <= limit)
+    return candidates[descending[candidates].argsort(kind="stable")[:k]]

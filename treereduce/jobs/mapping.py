@@ -1,0 +1,169 @@
+"""The Map phase: running the user's mapper over a chunk."""
+
+import copy
+import datetime
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from fractions import Fraction
+from itertools import chain, islice
+from numbers import Number
+from types import GeneratorType
+from typing import Any
+
+import numpy as np
+
+from treereduce.errors import JobError, TreeReduceError
+from treereduce.inputs import Batch
+from treereduce.jobs.failures import USER_ERRORS, BadOutput, check_key, check_output, check_pair, failure
+from treereduce.jobs.job import Job
+from treereduce.tables.arrow import from_array
+from treereduce.tables.columns import Column, Fields, Strings, tighten, to_list, weigh
+from treereduce.tables.display import brief
+
+# Pairs are handed on in blocks, which are counted across batches so that they depend on the records alone.
+FIRST_BLOCK = 64
+BLOCK_PAIRS = 1 << 13
+BLOCK_BYTES = 1 << 22
+
+_IMMUTABLE = frozenset(
+    {int, float, str, bytes, bool, complex, type(None), Decimal, Fraction, np.int64, np.float64}
+    | {datetime.date, datetime.datetime, datetime.timedelta}
+)
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of a value as it is now.
+
+    A mapper may give one object to several keys, or fill it again, and a reducer may change its values.
+    With copies, none of that can reach another pair.
+    """
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    if kind is tuple or kind is list or kind is set:
+        return kind(value if _IMMUTABLE.issuperset(map(type, value)) else map(snapshot, value))
+    if kind is dict:
+        flat = _IMMUTABLE.issuperset(map(type, value.values()))
+        return value.copy() if flat else {key: snapshot(item) for key, item in value.items()}
+    try:
+        return copy.deepcopy(value)
+    except TypeError as error:
+        raise BadOutput(
+            f"gave the value {brief(value)}, which cannot be sent between engines ({error}). "
+            "Give plain data, such as a list in place of a generator."
+        ) from None
+
+
+class RecordMapping:
+    """A mapper at work on some batches, one record at a time."""
+
+    def __init__(self, job: Job, batches: Iterable[Batch]) -> None:
+        self._job, self._batches = job, batches
+        self._current: tuple[Batch, int, Any] | None = None
+
+    def blocks(self) -> Iterator[tuple[Column, Column]]:
+        """The keys and values that it gives."""
+        pairs, size = chain.from_iterable(self._outputs()), FIRST_BLOCK
+        while True:
+            keys, values = self._take(pairs, size)
+            if keys:
+                yield keys, tighten(values)
+            if len(keys) < size:
+                return
+            size = max(1, min(8 * size, BLOCK_PAIRS, BLOCK_BYTES * size // weigh(values)))
+
+    def find_bad_key(self) -> None:
+        """Raise the error for the first unhashable key. Hashing every key twice would slow every job."""
+        pairs = chain.from_iterable(self._outputs())
+        while keys := self._take(pairs, 1)[0]:
+            try:
+                check_key(keys[0])
+            except BadOutput as error:
+                raise self._explain(error) from None
+
+    def _outputs(self) -> Iterator[Any]:
+        for batch in self._batches:
+            mapper = self._job.mapper_for(batch.file)
+            for index, record in enumerate(batch.records()):
+                self._current = batch, index, record
+                output = mapper(record)
+                if type(output) is not GeneratorType and type(output) is not list:
+                    check_output(output)
+                yield output
+            self._current = None
+
+    def _take(self, pairs: Iterator[Any], size: int) -> tuple[list[Any], list[Any]]:
+        keys, values, immutable = [], [], _IMMUTABLE
+        try:
+            for pair in islice(pairs, size):
+                if type(pair) is not tuple or len(pair) != 2:
+                    check_pair(pair)
+                key, value = pair
+                keys.append(key)
+                values.append(value if type(value) in immutable else snapshot(value))
+        except USER_ERRORS as error:
+            if self._current is None:  # reading the input failed
+                raise
+            raise self._explain(error) from None
+        return keys, values
+
+    def _explain(self, error: BaseException) -> JobError:
+        assert self._current is not None
+        batch, index, record = self._current
+        if isinstance(error, BadOutput):
+            return error.at(f"{batch.where(index)} ({brief(record)})")
+        if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
+            error = error.__cause__
+        return failure(f"The mapper failed on {batch.where(index)} ({brief(record)})", error)
+
+
+def map_batches(job: Job, batches: Iterable[Batch]) -> Iterator[tuple[Column, Column]]:
+    """The keys and values that a batch mapper gives."""
+    for batch in batches:
+        records = batch.columns()
+        if not len(records):
+            continue
+        try:
+            keys, values = as_columns(job.mapper_for(batch.file)(records))
+        except BadOutput as error:
+            raise error.at(f"the batch from {batch.where(0)}") from None
+        except TreeReduceError:
+            raise
+        except USER_ERRORS as error:
+            raise failure(f"The mapper failed on the batch from {batch.where(0)}", error) from None
+        if len(keys):
+            yield keys, values
+
+
+def as_columns(output: Any) -> tuple[Column, Column]:
+    """What a batch mapper returned, as a column of keys and a column of values."""
+    advice = "Return (keys, values): two arrays of one length, or tuples of such arrays."
+    if not isinstance(output, tuple) or len(output) != 2:
+        raise BadOutput(f"returned {brief(output)}. {advice}")
+    try:
+        keys = from_array(output[0])
+        values = _as_values(output[1], len(keys))
+        lengths = _lengths(keys) + _lengths(values)
+    except (TypeError, ValueError, IndexError) as error:
+        raise BadOutput(f"returned {brief(output)}: {error}. {advice}") from None
+    if len(set(lengths)) != 1:
+        raise BadOutput(f"returned columns of lengths {lengths}. {advice}")
+    for column in keys.columns if isinstance(keys, Fields) else [keys]:
+        if isinstance(column, list) or (isinstance(column, np.ndarray) and column.ndim > 1):
+            check_key(tuple(column))
+    return keys, values
+
+
+def _as_values(values: Any, length: int) -> Column:
+    if isinstance(values, tuple) and values:
+        return Fields(tuple(_as_values(field, length) for field in values))
+    column = from_array(np.full(length, values) if isinstance(values, Number) else values)
+    if isinstance(column, list):
+        return column if _IMMUTABLE.issuperset(map(type, column)) else list(map(snapshot, column))
+    return to_list(column) if isinstance(column, Strings) else column
+
+
+def _lengths(column: Column) -> list[int]:
+    if isinstance(column, Fields):
+        return [length for field in column.columns for length in _lengths(field)]
+    return [len(column)]
