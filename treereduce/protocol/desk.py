@@ -12,14 +12,27 @@ from typing import Any, Literal, NamedTuple
 from treereduce.errors import ClusterError, RunCancelled, TreeReduceError
 from treereduce.protocol.effects import Load, Update
 from treereduce.protocol.faults import Fault
-from treereduce.protocol.gossip import Pinger
 from treereduce.protocol.holder import Holder
 from treereduce.protocol.members import TRACKER
-from treereduce.protocol.orders import Blob, Close, Failed, Log, Open, Outcome, Peer, RunId, Ship, Trap
+from treereduce.protocol.orders import (
+    Blob,
+    Close,
+    Controls,
+    Failed,
+    Log,
+    Open,
+    Outcome,
+    Peer,
+    RunId,
+    Ship,
+    Steer,
+    Trap,
+)
 from treereduce.protocol.post import Post
 from treereduce.protocol.spec import RunSpec
 from treereduce.trace.events import Event
 
+MASTER_PATIENCE_S = 10
 BREAKPOINT = 0  # the id of its trap; scripted faults have the others
 
 
@@ -45,13 +58,14 @@ class Drive(NamedTuple):
 
 
 class Desk(Holder):
-    def __init__(self, post: Post, pinger: Pinger, submission: Submission) -> None:
+    def __init__(self, post: Post, submission: Submission) -> None:
         super().__init__(post, submission.spec.id)
         self.spec = submission.spec
         self.held = dict(submission.chunks)
         self.events: list[Event] = []
         self.outcome: list[Blob] | TreeReduceError | None = None
-        self._pinger = pinger
+        self._leader: Peer | None = None  # the newest master, which may not have opened its term yet
+        self._unheard_s = 0
         self._zero = submission.submitted_at
         self._followers: dict[Peer, int] = {}  # how many events each has been sent
         self._epoch = 0
@@ -64,6 +78,8 @@ class Desk(Holder):
         self._struck: set[Peer] = set()
         self.pacer.set(self.spec.controls)
         self._record({**submission.header, "t": self._zero})
+        if self.spec.controls.paused:
+            self._record({"kind": "control", "paused": True, "pace": self.spec.controls.pace, "why": None})
         self._arm(submission.faults)
         self.alarms.every(1.0, self._watch_master)
 
@@ -74,10 +90,9 @@ class Desk(Holder):
     # As a holder
 
     def opened(self, opening: Open) -> None:
-        if opening.controls != self.pacer.controls:
-            self.report(self.pacer.controls)
+        self._steer(unless=opening.controls)
 
-    def set_controls(self, controls: Any) -> None:
+    def set_controls(self, controls: Controls) -> None:
         """The controls are set here, so the master's copy of them is no news."""
 
     def kept(self) -> dict[int, Blob]:
@@ -100,9 +115,11 @@ class Desk(Holder):
 
     # The trace
 
-    def log(self, log: Log) -> None:
+    def log(self, master: Peer, log: Log) -> None:
         if log.epoch >= self._epoch and self.outcome is None:
-            self._epoch = log.epoch
+            self._epoch, self._leader, self._unheard_s = log.epoch, master, 0
+            if log.epoch > 1 and not log.start:
+                self._steer()
             for event in log.events[self._logged[log.epoch] - log.start :]:
                 self._record(event)
             self._logged[log.epoch] = max(self._logged[log.epoch], log.start + len(log.events))
@@ -151,18 +168,14 @@ class Desk(Holder):
 
     def _watch_master(self) -> None:
         """With no tracker to elect another, the master's death is the end."""
-
-        def checked(answers: bool) -> None:
-            if not answers and self.post.tracker_silent:
-                self._end(
-                    ClusterError(
-                        "The tracker and this run's master are both gone, so nobody can elect a new master. "
-                        "Close the cluster, start a new one and submit the job again."
-                    )
+        self._unheard_s += 1
+        if self.post.tracker_silent and self._unheard_s > MASTER_PATIENCE_S:
+            self._end(
+                ClusterError(
+                    "The tracker and this run's master are both gone, so nobody can elect a new master. "
+                    "Close the cluster, start a new one and submit the job again."
                 )
-
-        if self.post.tracker_silent and self.master != self.post.me.id:
-            checked(False) if self.master is None else self._pinger.check(self.master, checked)
+            )
 
     # Controls
 
@@ -191,8 +204,12 @@ class Desk(Holder):
         old, new = self.pacer.controls, self.pacer.controls._replace(**changes)
         if (old.paused, old.pace) != (new.paused, new.pace) and self.outcome is None:
             self._record({"kind": "control", "paused": new.paused, "pace": new.pace, "why": why})
-        self.report(new)
         self.pacer.set(new)
+        self._steer()
+
+    def _steer(self, unless: Controls | None = None) -> None:
+        if self._leader is not None and self.pacer.controls != unless:
+            self.post.send(self._leader, Steer(self.run, self.pacer.controls))
 
     # Faults
 

@@ -90,13 +90,15 @@ class Master:
         self._heard = Counter(checkpoint.heard if checkpoint else {})
         self._orders: defaultdict[Peer, list[Order]] = defaultdict(list)
         self._events: list[Event] = []
-        self._told = self._concluded_to = 0
+        self._told = 0, 0  # the desk's life, and how many events it has been sent
+        self._concluded_to = 0
         self._full_crew = self.spec.plan.ranks * self.spec.policy.redundancy
         self._backups: tuple[Peer, ...] = ()
         self._checkpointed = 0
         self._waiting: str | None = None
         self._quiet_s = 0.0
         self._leading = self._over = False
+        self._alarms.every(1.0, partial(self._tell_desk, even_nothing=True))
         if lead.was is None:
             self._lead(lead, checkpoint)
         else:
@@ -165,7 +167,6 @@ class Master:
         if member.kind == "engine":
             self.scheduler.engine_joined(member.id, member.host, self._is_local(member))
         else:
-            self._told = 0
             self.scheduler.desk_joined()
 
     def _is_local(self, member: Member) -> bool:
@@ -331,10 +332,11 @@ class Master:
                 if running is not None:
                     scheduler.step_resumed(source, running, self.post.now)
                 self._answered(source)
-            case Controls():
-                for engine in scheduler.crew.seats:
-                    self._orders[engine].append(report)
-                self._pacer.set(report)
+
+    def steer(self, controls: Controls) -> None:
+        for engine in self.scheduler.crew.seats:
+            self._orders[engine].append(controls)
+        self._pacer.set(controls)
 
     def _answered(self, peer: Peer) -> None:
         if peer in self._awaited:
@@ -379,16 +381,20 @@ class Master:
             return
         if self._leading:
             self._advance()
-        if self._told < len(self._events) and (self.spec.desk in self._seated or not self._leading):
-            self.post.send(
-                self.spec.desk, Log(self.run, self.term.epoch, self._told, self._events[self._told :])
-            )
-            self._told = len(self._events)
+        self._tell_desk()
         for peer, orders in self._orders.items():
             self.post.send(peer, Orders(self.run, self.term, orders), self._seated[peer].life)
         self._orders.clear()
         if self.scheduler.error or self.scheduler.finished:
             self._conclude(self.scheduler.error)
+
+    def _tell_desk(self, even_nothing: bool = False) -> None:
+        desk = self.post.members[self.spec.desk]
+        life, told = self._told
+        start = told if life == desk.life else 0  # a new life may have missed any of it
+        if start < len(self._events) or life != desk.life or even_nothing:
+            self.post.send(desk.id, Log(self.run, self.term.epoch, start, self._events[start:]), desk.life)
+            self._told = desk.life, len(self._events)
 
     def _advance(self) -> None:
         if self.scheduler.mixed:

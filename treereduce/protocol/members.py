@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 from treereduce.protocol.orders import Peer, RunId
 
 TRACKER: Peer = -1
+HEAD: Peer = -2  # the host process beside the tracker
 
 
 class Exit(NamedTuple):
@@ -30,6 +31,11 @@ class Member(NamedTuple):
     exit: Exit | None = None
     fault: str | None = None  # the injected fault that it is under
     slowdown: float = 1.0
+
+    @property
+    def progress(self) -> tuple[int, bool]:
+        """Of two reports on one member, the later never has less."""
+        return self.life, self.state == "dead"
 
     @property
     def works(self) -> bool:

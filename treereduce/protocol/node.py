@@ -20,10 +20,22 @@ from treereduce.protocol.gossip import Detector, Pinger, Rumour
 from treereduce.protocol.holder import Holder
 from treereduce.protocol.master import Backups, Checkpoint, Lead, Master
 from treereduce.protocol.members import TRACKER, Member
-from treereduce.protocol.orders import Blob, Close, Data, Log, Orders, Outcome, Peer, Reports, RunId, Trapping
+from treereduce.protocol.orders import (
+    Blob,
+    Close,
+    Data,
+    Log,
+    Orders,
+    Outcome,
+    Peer,
+    Reports,
+    RunId,
+    Steer,
+    Trapping,
+)
 from treereduce.protocol.post import Post, Reply, Request
 from treereduce.protocol.presence import Presence
-from treereduce.protocol.roster import Clock, Dead, Exited, Join, News, Status, Welcome
+from treereduce.protocol.roster import Clock, Dead, Exited, Hearsay, Join, News, Status, Welcome
 from treereduce.protocol.spec import RunSpec
 from treereduce.protocol.tracker import Depose, Injected, Tracker
 from treereduce.protocol.worker import Task, Worker
@@ -135,7 +147,7 @@ class Node:
             case Orders(run) | Data(run):
                 if holder := self._holder(run):
                     holder.obey(source, message) if isinstance(message, Orders) else holder.receive(message)
-            case Reports(run) | Backups(run) | Depose(run):
+            case Reports(run) | Steer(run) | Backups(run) | Depose(run):
                 if master := self.masters.get(run):
                     self._to_master(master, source, life, message)
             case Log(run) | Outcome(run) | Trapping(run) | Injected(run) | Drive(run) | Follow(run):
@@ -173,6 +185,8 @@ class Node:
         match message:
             case Reports():
                 master.hear(source, life, message)
+            case Steer(_, controls):
+                master.steer(controls)
             case Backups(_, backups):
                 master.set_backups(backups)
             case Depose(run):
@@ -181,7 +195,7 @@ class Node:
     def _to_desk(self, desk: Desk, source: Peer, message: Any) -> None:
         match message:
             case Log():
-                desk.log(message)
+                desk.log(source, message)
             case Outcome() if desk.outcome is None:
                 desk.conclude(message)
             case Trapping(_, trap, engine):
@@ -212,6 +226,11 @@ class Node:
                 self.presence.clocked(message)
             case News(member):
                 self._learn(member)
+            case Hearsay(members):
+                for member in members:
+                    known = self.post.members.get(member.id)
+                    if known is None or known.progress < member.progress:
+                        self._learn(member)
             case Welcome() if self.presence.welcomed(message):
                 self._begin_life(message)
             case Dead(life) if life == self.post.me.life:
@@ -220,7 +239,7 @@ class Node:
     def _serve(self, request: Any, reply: Callable[[Any], None]) -> None:
         match request:
             case Submission(spec):
-                self.desks[spec.id] = Desk(self.post, self.pinger, request)
+                self.desks[spec.id] = Desk(self.post, request)
                 if self.post.me.life:
                     self.desks[spec.id].submit()
                 reply(None)
@@ -273,6 +292,10 @@ class Node:
 
     def _learn(self, member: Member) -> None:
         known = self.post.members.get(member.id)
+        if known and member.progress < known.progress:
+            return
+        if known and known.life < member.life and known.state != "dead":
+            self._learn(known._replace(state="dead"))
         self.post.learn(member)
         self.presence.member_changed(member)
         for master in self.masters.values():

@@ -129,7 +129,7 @@ class Trapped(NamedTuple):
     trap: int
 
 
-Report = Holding | Done | Arrived | Dropped | Unseen | Failed | Trapped | Controls
+Report = Holding | Done | Arrived | Dropped | Unseen | Failed | Trapped
 
 
 # Envelopes
@@ -159,12 +159,22 @@ class Data(NamedTuple):
 
 
 class Log(NamedTuple):
-    """From the master to the desk: this epoch's trace events, from the one numbered `start`."""
+    """From the master to the desk: this epoch's trace events, from the one numbered `start`.
+
+    It also says who the master is and, even when empty, that it is alive.
+    """
 
     run: RunId
     epoch: int
     start: int
     events: list[Event]
+
+
+class Steer(NamedTuple):
+    """From the desk to the master."""
+
+    run: RunId
+    controls: Controls
 
 
 class Trapping(NamedTuple):

@@ -9,7 +9,7 @@ from treereduce.protocol.gossip import Detector, Gossip
 from treereduce.protocol.members import TRACKER, Member
 from treereduce.protocol.orders import Peer, RunId
 from treereduce.protocol.post import Alarms, Post
-from treereduce.protocol.roster import STATUS_PERIOD_S, Clock, Join, Status, Welcome
+from treereduce.protocol.roster import STATUS_PERIOD_S, Clock, Hearsay, Join, Status, Welcome
 
 JOIN_PERIOD_S = 0.25
 TRACKER_PATIENCE = 6  # statuses or their worth of joins, unanswered
@@ -80,12 +80,21 @@ class Presence:
     def _count_unanswered(self, statuses: float) -> None:
         self._unanswered += statuses
         if self._unanswered > TRACKER_PATIENCE:
+            if not self._post.tracker_silent and self._post.me.life:
+                members = list(self._post.members.values())
+                for member in members:
+                    if member.id not in (TRACKER, self._post.me.id):
+                        self._post.send(member.id, Hearsay(members))
             self._post.tracker_silent = True
             self._post.fail_calls(TRACKER)
 
     def _report(self) -> None:
         self._count_unanswered(1)
-        self._post.tell(TRACKER, Status(self._post.now, self.load, self._suspects, self.weather.version))
+        self._tell_status()
+
+    def _tell_status(self) -> None:
+        suspects = self.gossip.suspects if self.gossip else []
+        self._post.tell(TRACKER, Status(self._post.now, self.load, suspects, self.weather.version))
 
     def _await_round(self) -> None:
         period = self.detector.period
@@ -99,7 +108,7 @@ class Presence:
             self._post.tell(*round)
         before, self._suspects = self._suspects, self.gossip.suspects
         if not set(self._suspects) <= set(before):
-            self._post.tell(TRACKER, Status(self._post.now, self.load, self._suspects, self.weather.version))
+            self._tell_status()
         # Together the engines put about eight routine beliefs a second into a trace, however many they are.
         routine = self._post.now >= self._believed_at + max(1.0, len(self._post.members) / 8)
         if routine or self._suspects != before:

@@ -39,6 +39,12 @@ class News(NamedTuple):
     member: Member
 
 
+class Hearsay(NamedTuple):
+    """Between nodes that have lost the tracker, whose last news may have reached only some of them."""
+
+    members: list[Member]
+
+
 class Status(NamedTuple):
     sent_at: float
     load: float

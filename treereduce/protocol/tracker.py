@@ -9,7 +9,7 @@ from treereduce.errors import UsageError
 from treereduce.protocol.faults import Fault, Weather
 from treereduce.protocol.gossip import Detector, Pinger
 from treereduce.protocol.master import Backups, Lead
-from treereduce.protocol.members import Member
+from treereduce.protocol.members import Exit, Member
 from treereduce.protocol.orders import Close, Peer, RunId
 from treereduce.protocol.post import Post
 from treereduce.protocol.roster import Join, Roster
@@ -133,8 +133,15 @@ class Tracker:
             return reply(None)
         member = self._post.members[victim]
         self._mark(member, fault)
+
+        def signalled(error: Any) -> None:
+            now = self._post.members[member.id]
+            if fault.kind == "kill" and error is None and now.address == member.address and not now.exit:
+                self.roster.publish(now._replace(state="dead", exit=Exit()))
+            reply(error)
+
         if fault.kind in SIGNALS and member.warden is not None:
-            return self._post.call(member.warden, Signal(victim, SIGNALS[fault.kind]), reply)
+            return self._post.call(member.warden, Signal(victim, SIGNALS[fault.kind]), signalled)
         return reply(None)
 
     def _depose(self, office: Office, fault: Fault, reply: Callable[[Any], None]) -> None:

@@ -8,6 +8,7 @@ import json
 import logging
 import multiprocessing
 import os
+import secrets
 import sys
 import threading
 from collections.abc import Callable, MutableSequence
@@ -63,7 +64,7 @@ def controller(folder: Path, interface: str | None) -> None:
         location=interface or "127.0.0.1",
         broadcast_scheduler_depth=0,
     )
-    config.Session.key = b""  # as ipyparallel itself sets it under Curve
+    config.Session.key = secrets.token_hex().encode()  # needless under Curve, but clients warn without
     # The tracker gives the verdicts. An engine that ipyparallel had evicted could never rejoin.
     config.HeartMonitor.update(period=HEARTBEAT_MS, max_heartmonitor_misses=10**9)
     logging.disable(logging.ERROR)  # or its heart monitor would log each dead engine for ever

@@ -16,14 +16,14 @@ from treereduce.plan import TopologyLike, shape_of
 from treereduce.protocol import faults as fault
 from treereduce.protocol.desk import Submission
 from treereduce.protocol.gossip import Detector
-from treereduce.protocol.members import TRACKER
+from treereduce.protocol.members import HEAD, TRACKER
 from treereduce.protocol.node import ListRuns
 from treereduce.protocol.orders import Controls
 from treereduce.protocol.spec import RunSpec
 from treereduce.runtime.guests import Guests
 from treereduce.runtime.handles import Engines
 from treereduce.runtime.head import Head
-from treereduce.runtime.host import HEAD, START_S, Launch, Settings
+from treereduce.runtime.host import START_S, Launch, Settings
 from treereduce.runtime.links import Site
 from treereduce.runtime.run import LONGEST_PACE_S, Run
 from treereduce.runtime.session import Session

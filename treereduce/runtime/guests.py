@@ -116,9 +116,6 @@ class Guests:
     def _signal(self, effect: Serve) -> None:
         engine, name = effect.request
         error = self._send_signal(engine, name)
-        if name == "kill" and not error and self._session.members[engine].fault == "kill":
-            with contextlib.suppress(ClusterError):
-                self._session.wait_until(lambda: self._session.members[engine].state == "dead", 10)
         self._session.reactor.soon(lambda _: effect.reply(error))
 
     def _send_signal(self, engine: int, name: str) -> ClusterError | None:

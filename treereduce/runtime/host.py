@@ -27,8 +27,7 @@ import zmq
 from treereduce.errors import ClusterError
 from treereduce.protocol.effects import Effect, Load, Serve
 from treereduce.protocol.gossip import Detector
-from treereduce.protocol.members import TRACKER, Exit, Member
-from treereduce.protocol.orders import Peer
+from treereduce.protocol.members import HEAD, TRACKER, Exit, Member
 from treereduce.protocol.roster import Exited
 from treereduce.protocol.tracker import Signal
 from treereduce.runtime.links import Links, Site
@@ -44,7 +43,6 @@ from treereduce.runtime.ticket import (
     profile_dir,
 )
 
-HEAD: Peer = -2
 WATCH_S = 0.05
 START_S = 120.0
 T = TypeVar("T")

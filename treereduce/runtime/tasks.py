@@ -89,7 +89,10 @@ class Evaluation:
         return self._tell(lambda worker, task: worker.computed(task, outputs, keys, digest))
 
     def _fail(self, error: TreeReduceError | None) -> None:
-        plain = error and type(error)(str(error))  # without the frames, which hold on to the data
+        order = self.compute.order
+        first, newline, rest = str(error).partition("\n")
+        place = f" [chunk {order.number}]" if order.step.kind == "map" else ""
+        plain = error and type(error)(first + place + newline + rest)  # with no frames to hold on to data
         self._tell(lambda worker, task: worker.failed(task, plain))
 
     def _tell(self, event: Callable[[Worker, Task], None], waits: bool = False) -> None:
