@@ -117,7 +117,8 @@ def test_someone_elses_cluster_is_used_and_left_running(home):
                 assert cluster.client is client
                 job = tr.Job(map=lambda n: [(n % 2, n)], reduce=sum)
                 print(dict(cluster.submit(job, range(10)).result(60)))
-                print(dict(cluster.submit(job, range(10), faults=[tr.faults.kill(1, phase="map")]).result(60)))
+                kill = tr.faults.kill(1, phase="map")
+                print(dict(cluster.submit(job, range(10), faults=[kill]).result(60)))
             print(client[:].apply_sync(abs, -7))
     """
     with script(source, env={**home[1], "IPP_NONINTERACTIVE": "1"}) as owner:

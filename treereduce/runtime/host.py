@@ -235,7 +235,7 @@ class Registry:
 
     def __init__(self, connection: dict[str, Any]) -> None:
         self.connection = connection
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket: Any = zmq.Context.instance().socket(zmq.DEALER)
         self._socket.curve_serverkey = connection["curve_serverkey"].encode()
         self._socket.curve_publickey, self._socket.curve_secretkey = zmq.curve_keypair()
         self._socket.connect(f"{connection['interface']}:{connection['registration']}")

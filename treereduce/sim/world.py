@@ -169,15 +169,18 @@ class World:
             case Load(run, chunk):
                 process.node.chunk_loaded(run, chunk, self._model.load(effect))
             case Serve(Signal(engine, name), reply):
-                {"kill": partial(self.kill, exit=Exit(-9)), "stop": self.freeze, "continue": self._thaw_soon}[
-                    name
-                ](engine)
+                self._signal(engine, name)
                 self.act(HEAD, lambda node: reply(None))
             case Update():
                 self.on_update(effect)
 
-    def _thaw_soon(self, peer: Peer) -> None:
-        self.at(self.now, partial(self.thaw, peer))
+    def _signal(self, engine: Peer, name: str) -> None:
+        if name == "kill":
+            self.kill(engine, Exit(-9))
+        elif name == "stop":
+            self.freeze(engine)
+        else:
+            self.at(self.now, partial(self.thaw, engine))
 
     def _echo(self, target: Process, pinger: Process, peer: Peer) -> None:
         if not target.dead and target.backlog is None:
