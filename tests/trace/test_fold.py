@@ -27,7 +27,7 @@ def test_lulls_are_the_quiet_parts_of_a_pause():
     script.add(30, "belief", engine=0, suspects=[], silence=[])
     script.begin(60, 0, 0, "map")
     script.add(90, "control", paused=False, pace=1, why=None)
-    assert [(lull.start, lull.end) for lull in script.trace.timeline().lulls] == [(3, 60), (61, 90)]
+    assert [(lull.start, lull.end) for lull in script.trace.timeline().lulls] == [(2, 60), (61, 90)]
 
 
 def test_an_unknown_kind_of_event_is_passed_over():

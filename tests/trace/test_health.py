@@ -7,9 +7,10 @@ def test_an_outage_tells_the_whole_recovery():
     assert [words for _, words in outage.story.values()] == [
         "killed at 6.0 s",
         "suspected at 7.0 s",
-        "declared dead at 8.0 s (1.0 s added delay)",
+        "declared dead at 8.0 s",
         "rank 1 adopted by engine 0",
         "chunk 1 redone by engine 0",
+        "1.0 s of added delay",
     ]
 
 

@@ -11,7 +11,7 @@ def said(script):
 def test_a_recovery_is_told_with_its_causes():
     assert said(recovery())[-7:] == [
         "Engine 1 was killed, and all that it held is gone.",
-        "Engine 1 is suspected: it has gone silent.",
+        "Engine 1 is suspected. Nothing is repaired before the verdict.",
         "Engine 1 is declared dead: its process has ended.",
         "Lost with engine 1: the work on chunk 1.",
         "Engine 0 adopts rank 1 from engine 1.",

@@ -12,6 +12,7 @@ from treereduce.trace.work import Work
 
 # These go on while a run is paused, and do not end a lull.
 HUM: Final = ("belief", "checkpoint")
+SHORTEST_LULL_S: Final = 0.25
 
 
 class Fold:
@@ -21,6 +22,7 @@ class Fold:
         self.timeline = timeline = Timeline(run)
         self.count = 0
         self._lull: Lull | None = None
+        self._quiet_at = 0.0
         work = Work(timeline)
         parts = Narrator(timeline), Health(timeline, work), work, self
         self._handlers = {
@@ -41,9 +43,15 @@ class Fold:
                     self._stir(timeline.now)
             self.count += 1
 
+    def on_begin(self, event: Event) -> None:
+        self._quiet_at = event["t"] + self.timeline.get("pace")
+
+    on_send = on_delay = on_begin  # each of these takes one pace
+
     def on_control(self, event: Event) -> None:
         self.timeline.set(event["t"], "paused", 0, event["paused"])
         self.timeline.set(event["t"], "pace", 0, event["pace"] or 0)
+        self._quiet_at = min(self._quiet_at, event["t"] + self.timeline.get("pace"))
 
     def on_waiting(self, event: Event) -> None:
         self.timeline.set(event["t"], "waiting", 0, event["reason"])
@@ -53,10 +61,10 @@ class Fold:
         self.timeline.set(event["t"], "paused", 0, False)
 
     def _stir(self, t: float) -> None:
-        """Something happened in or around a pause. If nothing else does, a lull starts one pace later."""
+        """Something happened in or around a pause. The next lull starts once all under way has ended."""
         timeline, lull = self.timeline, self._lull
-        paused, next_start = timeline.get("paused"), t + timeline.get("pace")
-        if lull and paused and t <= lull.start:
+        paused, next_start = timeline.get("paused"), max(t, self._quiet_at)
+        if lull and paused and t < lull.start + SHORTEST_LULL_S:
             timeline.lulls.amend(lull, start=next_start)
             return
         if lull:

@@ -73,9 +73,9 @@ class Health:
         self.timeline.set(event["t"], "belief", event["engine"], belief)
 
     def on_delay(self, event: Event) -> None:
-        if (outage := self.latest.get(event["engine"])) and event["what"] in ("suspicion", "verdict"):
+        if outage := self.latest.get(event["engine"]):
             outage.added += event["seconds"]
-            self._tell_verdict(outage)
+            self._tell(outage, "added", event["t"], f"{seconds(outage.added)} of added delay")
 
     def on_rank(self, event: Event) -> None:
         if outage := self.latest.get(event["was"]):
@@ -159,14 +159,11 @@ class Health:
             self._tell(outage, "suspected", t, f"suspected at {seconds(t)}")
         else:
             outage.dead = t
-            self._tell_verdict(outage)
+            self._tell(outage, "dead", t, f"declared dead at {seconds(t)}")
             self.work.stop(engine, outage.start, t)
 
-    def _tell_verdict(self, outage: Outage) -> None:
-        if outage.dead is not None:
-            added = f" ({seconds(outage.added)} added delay)" if outage.added else ""
-            self._tell(outage, "dead", outage.dead, f"declared dead at {seconds(outage.dead)}{added}")
-
     def _tell(self, outage: Outage, part: str, t: float, words: str) -> None:
+        """Add a part to the story, or reword one. The note on added delay stays last."""
         since = outage.story[part][0] if part in outage.story else t
-        self.timeline.outages.amend(outage, story=outage.story | {part: (since, words)})
+        parts = sorted((outage.story | {part: (since, words)}).items(), key=lambda item: item[0] == "added")
+        self.timeline.outages.amend(outage, story=dict(parts))

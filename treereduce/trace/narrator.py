@@ -62,7 +62,6 @@ class Narrator:
         self.say(event, f"The input is cut into {chunks} for {ranks}.")
 
     def on_begin(self, event: Event) -> None:
-        self.under_way = True
         phase = event["phase"]
         if phase in PHASES and self.outline.steps[event["step"]].kind == "map" and self.may(phase, 1):
             held_back = phase == "reduce" and not self.timeline.run["associative"]
@@ -116,8 +115,11 @@ class Narrator:
         if state == was or (was is None and not (state == "alive" and self.under_way)):
             return
         if state == "suspected":
-            by = "" if event.get("by") is None else f" by {self.timeline.name(event['by'])}"
-            self.say(event, f"{who} is suspected{by}: it has gone silent.", "fault")
+            if event.get("by") is None:
+                self.say(event, f"{who} is suspected. Nothing is repaired before the verdict.", "fault")
+            else:
+                by = self.timeline.name(event["by"])
+                self.say(event, f"{who} is suspected by {by}: its heartbeat has stopped rising.", "fault")
         elif state == "dead":
             why = "its process has ended" if event.get("cause") == "exit" else "it did not answer a last ping"
             self.say(event, f"{who} is declared dead: {why}.", "fault")
@@ -135,6 +137,7 @@ class Narrator:
             self.say(event, f"Lost with {who}: the work on {work}.", "fault")
 
     def on_rank(self, event: Event) -> None:
+        self.under_way = True
         was, name = event["was"], self.timeline.name
         if was is not None and self.may(("rank", was)):
             self.say(

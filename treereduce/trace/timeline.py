@@ -83,7 +83,7 @@ class Outage(Row):
     suspected: float | None = None
     dead: float | None = None
     end: float | None = None
-    added: float = 0.0  # seconds of added delay before the verdict
+    added: float = 0.0  # seconds for which a paced run dwelt on it
     story: dict[str, tuple[float, str]] = field(default_factory=dict)  # part -> (time, a few words)
 
 

@@ -1,14 +1,19 @@
 """A cluster's view of itself, and the controls that act on a cluster."""
 
+import contextlib
+import threading
+import time
+import weakref
 from typing import Any, ClassVar, Final
 
 from IPython.display import display
 
 from treereduce.errors import UsageError
-from treereduce_widgets.link import Command, Link
+from treereduce_widgets.link import Command, Link, in_kernel
 from treereduce_widgets.page import embed, text
 
 ENGINE_FAULTS: Final = ("kill", "power_cut", "freeze", "thaw", "slow", "isolate", "heal")
+LOOK_S: Final = 0.4
 COLUMNS: Final = ("id", "host", "pid", "state", "fault")
 
 
@@ -36,17 +41,20 @@ CLUSTER_COMMANDS: Final = {
 
 def _engines(cluster: Any) -> list[dict[str, Any]]:
     return [
-        {column: getattr(engine, column) for column in COLUMNS} | {"load": round(engine.load, 2)}
+        {column: getattr(engine, column) for column in COLUMNS} | {"load": round(engine.load, 1)}
         for engine in cluster.engines
     ]
 
 
 class ClusterLink(Link):
-    """The view asks for the engines while it is on screen, so an unwatched one costs nothing."""
+    """Looks at the engines a few times a second while the cluster is open, and reports changes."""
 
-    commands: ClassVar = CLUSTER_COMMANDS | {
-        "engines": Command(lambda link: _engines(link.cluster), changes=False)
-    }
+    commands: ClassVar = CLUSTER_COMMANDS | {"hello": Command(lambda link: link.report(), changes=False)}
+
+    def __init__(self, cluster: Any) -> None:
+        super().__init__("cluster", cluster)
+        self._reported: dict[str, Any] = {}
+        threading.Thread(target=self._watch, name="cluster view", daemon=True).start()
 
     @property
     def cluster(self) -> Any:
@@ -57,14 +65,35 @@ class ClusterLink(Link):
         """The cluster, to inject a fault into."""
         return self.subject
 
+    def report(self, *, only_news: bool = False) -> None:
+        """Tell the views how things are."""
+        state = {"state": self.cluster.state, "engines": _engines(self.cluster)}
+        if not only_news or state != self._reported:
+            self._reported = state
+            self.post(frame=state)
+
+    def _watch(self) -> None:
+        with contextlib.suppress(UsageError):  # the cluster was collected
+            while self._reported.get("state") != "closed":
+                time.sleep(LOOK_S)
+                self.report(only_news=True)
+
+
+_links: weakref.WeakKeyDictionary[Any, ClusterLink] = weakref.WeakKeyDictionary()
+
 
 def cluster_view(cluster: Any) -> ClusterLink:
     """A widget that shows the engines, their hosts, state and load, with a button for each fault."""
-    return ClusterLink("cluster", cluster)
+    if cluster not in _links:
+        _links[cluster] = ClusterLink(cluster)
+    return _links[cluster]
 
 
 def show_cluster(cluster: Any) -> None:
     """Display the same view as HTML, which a saved notebook keeps as a table."""
+    if not in_kernel():
+        print(repr(cluster))
+        return
     engines = _engines(cluster)
     rows = [
         "".join(f"<td>{text('' if cell is None else cell)}</td>" for cell in engine.values())
@@ -72,5 +101,5 @@ def show_cluster(cluster: Any) -> None:
     ]
     head = "".join(f"<th>{column}</th>" for column in [*COLUMNS, "load"])
     table = f"<table>{''.join(f'<tr>{row}</tr>' for row in [head, *rows])}</table>"
-    html = embed("cluster", cluster_view(cluster).key, engines, table)
+    html = embed("cluster", cluster_view(cluster).key, {"engines": engines}, table)
     display({"text/html": html, "text/plain": repr(cluster)}, raw=True)

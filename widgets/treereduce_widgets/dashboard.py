@@ -15,7 +15,7 @@ from treereduce.trace.summary import summarise
 from treereduce.trace.trace import Trace
 from treereduce_widgets import rerun
 from treereduce_widgets.cluster import CLUSTER_COMMANDS
-from treereduce_widgets.link import Command, Link
+from treereduce_widgets.link import Command, Link, in_kernel
 from treereduce_widgets.page import frame, handout, replay
 
 FRAME_S: Final = 0.04  # events that come closer together than this share one message
@@ -139,7 +139,7 @@ def _settle_after_each_cell() -> None:
 
 def show(run: Any) -> None:
     """Display a live, finished, stored or simulated run."""
-    if not hasattr(get_ipython(), "kernel"):  # a terminal
+    if not in_kernel():
         print(repr(run))
     elif hasattr(run, "cluster") and not run.done():
         RunLink(run).watch()

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Final, NamedTuple
 
 import anywidget
 import traitlets
+from IPython.core.getipython import get_ipython
 
 from treereduce.errors import UsageError
 from treereduce_widgets.page import script, to_json
@@ -16,6 +17,11 @@ from treereduce_widgets.subshell import route_past_cells
 
 # A click can sit in a queue behind a cell. By the time it gets here, it may mean something else.
 STALE_S: Final = 5.0
+
+
+def in_kernel() -> bool:
+    """Whether there is a notebook to show anything in, and not just a terminal."""
+    return hasattr(get_ipython(), "kernel")
 
 
 class Command(NamedTuple):
@@ -38,7 +44,7 @@ class Link(anywidget.AnyWidget):
         super().__init__(kind=kind, key=uuid.uuid4().hex)
         self._subject = weakref.ref(subject)
         weakref.finalize(subject, self.close).atexit = False
-        route_past_cells(self.comm)
+        route_past_cells(self)
         self.on_msg(self._clicked)
 
     @property

@@ -83,21 +83,21 @@ function drawBar({ painter, theme }, bar, x, y, room, height, faint, lost) {
   if (wide && height >= theme.small) drawName(painter, bar, x, y, width, height, faint);
 }
 
+// The phase's name: whole, or short, or short in smaller type.
 function drawName(painter, bar, x, y, width, height, faint) {
   const { theme } = painter;
-  const name = [bar.phase, SHORT_NAMES[bar.phase]].find((text) => text && painter.measure(text) <= width - 2);
+  const short = SHORT_NAMES[bar.phase] ?? bar.phase;
+  const choices = [
+    [bar.phase, theme.small],
+    [short, theme.small],
+    [short, theme.small * 0.8],
+  ];
+  const [name, size] = choices.find((choice) => painter.measure(...choice) <= width - 2) ?? [];
   if (!name) return;
-  const [middle, room] = [y + height / 2, painter.measure(name) + 2];
-  if (!faint)
-    painter.box(
-      x + (width - room) / 2,
-      middle - theme.small * 0.55,
-      room,
-      theme.small * 1.1,
-      theme[bar.phase],
-    );
+  const [middle, room] = [y + height / 2, painter.measure(name, size) + 2];
+  if (!faint) painter.box(x + (width - room) / 2, middle - size / 2, room, size, theme[bar.phase]);
   const colour = faint ? theme.muted : LIGHT_TEXT.has(bar.phase) ? "#fff" : DARK_INK;
-  painter.text(name, x + width / 2, middle, colour, { align: "center" });
+  painter.text(name, x + width / 2, middle, colour, { align: "center", size });
 }
 
 function drawDerived(scene, engine, band) {

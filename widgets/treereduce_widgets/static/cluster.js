@@ -1,19 +1,23 @@
 // A cluster's view of itself: a card for each engine, with its host, state and load.
-import { h, refill, setProperties, setText } from "./dom.js";
-import { STRUCK, clusterButtons, engineButtons } from "./faults.js";
+import { button, h, menuButton, refill, setProperties, setText } from "./dom.js";
+import { STRUCK, engineButtons, networkItems, upkeepItems } from "./faults.js";
 import { Shell } from "./shell.js";
-
-const POLL_MS = 700;
 
 export class ClusterView {
   engines = [];
 
   constructor(style, key) {
-    this.shell = new Shell(style, key, { onChange: () => this.poll(), onLink: () => this.poll() });
+    this.shell = new Shell(style, key, { onChange: () => {}, onLink: (link) => this.connect(link) });
     const up = () => this.engines.filter(({ state }) => state !== "dead").map(({ id }) => id);
     this.status = h("b.status");
     this.grid = h("div.cards");
-    this.controls = h("div.row", {}, Object.values(clusterButtons(this.shell, up)));
+    const network = menuButton("Network", () => networkItems(this.shell, up()));
+    this.controls = h(
+      "div.row",
+      {},
+      network,
+      upkeepItems(this.shell).map((item) => button(...item)),
+    );
     const title = h("div.title", {}, h("b", {}, "Cluster"), this.status);
     this.shell.app.append(
       h("div.body", {}, h("div.row", {}, title, this.shell.notice, this.controls), this.grid),
@@ -21,25 +25,25 @@ export class ClusterView {
     Object.assign(this.shell.app, { role: "region", ariaLabel: "Cluster" });
   }
 
-  // One question at a time, and none while the view is not in the page.
-  async poll() {
-    const { link, host } = this.shell;
-    if (this.polling) return;
-    this.load(this.engines);
-    if (!link || !host.offsetWidth) return;
-    this.polling = true;
-    const engines = await link.ask("engines", [], () => this.load(this.engines, false)).catch(() => null);
-    this.load(engines ?? this.engines, Boolean(engines));
-    setTimeout(() => {
-      this.polling = false;
-      if (engines) this.poll();
-    }, POLL_MS);
+  connect(link) {
+    if (!link) return this.show(this.engines, null);
+    link.addEventListener("frame", ({ detail: { frame } }) => this.show(frame.engines, frame.state));
+    link.ask("hello").catch(() => {});
   }
 
-  load(engines, live = this.live && Boolean(this.shell.link)) {
-    Object.assign(this, { engines, live });
-    const alive = engines.filter(({ state }) => state === "alive").length;
-    setText(this.status, `${alive} of ${engines.length} alive${live ? "" : " when last seen"}`);
+  // What an output was saved with is older than anything that the kernel has said.
+  load({ engines }) {
+    if (!this.state) this.show(engines, null);
+  }
+
+  show(engines, state) {
+    Object.assign(this, { engines, state });
+    const live = Boolean(state) && state !== "closed";
+    const alive = `${engines.filter((engine) => engine.state === "alive").length} of ${engines.length} alive`;
+    setText(
+      this.status,
+      { running: alive, closed: "closed", null: `${alive} when shown` }[state] ?? `${alive}, ${state}`,
+    );
     setProperties(this.controls, { hidden: !live });
     refill(this.grid, [engines.map(({ id }) => id), live], () => {
       this.cards = engines.map(({ id }) => this.card(id, live));

@@ -71,8 +71,8 @@ export class Dashboard {
       h("div.row.voice", {}, narrator.headline, shell.notice),
       this.pager,
       this.stage,
-      h("div.row.key", {}, legend(), toolbar.tools),
       narrator.outages,
+      h("div.row.key", {}, legend(), toolbar.tools),
       h(
         "div.details",
         {},

@@ -20,7 +20,7 @@ export function widget(style) {
     render({ model, el }) {
       const view = new VIEWS[model.get("kind")](style, model.get("key"));
       view.awaitsFrames = true;
-      registry.views.set(model.get("key"), view);
+      if (view instanceof Dashboard) registry.views.set(model.get("key"), view);
       el.append(view.shell.host);
     },
   };

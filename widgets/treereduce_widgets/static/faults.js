@@ -30,18 +30,18 @@ export function engineButtons(shell, engine) {
   return { kill, more: menuButton("", () => ENGINE_FAULTS.map(item), `More faults for engine ${engine}`) };
 }
 
-// `engines()` gives the numbers of the engines that are up.
-export function clusterButtons(shell, engines) {
-  const item = (label, ...command) => [label, () => shell.command(label, ...command)];
-  const network = menuButton("Network", () => [
-    item("Split in two halves", "split", engines().slice(Math.ceil(engines().length / 2))),
-    item("Lose 10% of messages", "lose_messages", 0.1),
-    item("Lose 30% of messages", "lose_messages", 0.3),
-    item("Heal the network", "heal"),
-  ]);
-  return {
-    network,
-    add: button(...item("Add engine", "add_engine")),
-    reset: button(...item("Reset", "reset")),
-  };
+// A menu item, or the arguments of a button, that sends a command.
+export const commandItem = (shell, label, ...command) => [label, () => shell.command(label, ...command)];
+
+export function networkItems(shell, enginesUp) {
+  return [
+    commandItem(shell, "Split in two halves", "split", enginesUp.slice(Math.ceil(enginesUp.length / 2))),
+    commandItem(shell, "Lose 10% of messages", "lose_messages", 0.1),
+    commandItem(shell, "Lose 30% of messages", "lose_messages", 0.3),
+    commandItem(shell, "Heal the network", "heal"),
+  ];
+}
+
+export function upkeepItems(shell) {
+  return [commandItem(shell, "Add engine", "add_engine"), commandItem(shell, "Reset", "reset")];
 }

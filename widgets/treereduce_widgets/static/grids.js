@@ -45,7 +45,7 @@ const enginesIn = (rows) => rows.lanes.map(({ engine }) => engine).filter((engin
 
 export class ChunkMap extends Grid {
   constructor() {
-    const key = "Dark: mapped here. Light: a copy is here. Pink: on its way. Crossed: lost with its engine.";
+    const key = "Blue: mapped here. Pale: a copy. Pink: on its way. Crossed: lost.";
     super("Map of chunks and replicas", `${key} A file that is read in place needs no copy.`);
   }
 

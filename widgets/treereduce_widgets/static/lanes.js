@@ -9,7 +9,8 @@ export function layoutRows(store, theme, first, room) {
   const from = clamp(first, 0, Math.max(0, store.order.length - PAGE));
   const lanes = store.order.slice(from, from + PAGE);
   const places = new Map(lanes.map(({ engine }, i) => [engine, i]));
-  const pitchFor = (count) => Math.floor(clamp(room / count, theme.small * 1.3, theme.em * 3.6));
+  const pitchFor = (count) =>
+    Math.floor(clamp(room / count, Math.max(15, theme.small * 1.12), theme.em * 3.6));
   const [head, pitch] = [Math.round(theme.small * 2), pitchFor(lanes.length)];
   return {
     ...{ lanes, first, head, pitch, pitchFor },

@@ -121,6 +121,6 @@ export function legend() {
     swatch("fault", "fault", "✕"),
     swatch("suspected", "suspected", "?"),
     swatch("dead", "dead", "†"),
-    swatch("crown", "master, checkpoint", "◆"),
+    swatch("crown", "checkpoint", "◆"),
   ]);
 }

@@ -12,7 +12,7 @@ import {
   setText,
   thousands,
 } from "./dom.js";
-import { clusterButtons } from "./faults.js";
+import { commandItem, networkItems, upkeepItems } from "./faults.js";
 import { WORK } from "./store.js";
 
 const PACES = [5, 2.5, 1, 0.5, 0.2, 0];
@@ -59,7 +59,6 @@ export class Toolbar {
   constructor(dashboard) {
     this.dashboard = dashboard;
     const { shell } = dashboard;
-    const send = (label, ...command) => button(label, () => shell.command(label, ...command));
     this.title = h("div.title");
     this.labels = h("div.labels");
     this.status = h("b.status");
@@ -73,10 +72,9 @@ export class Toolbar {
     this.scrub.addEventListener("input", () => this.scrubTo(this.scrub.value / SCRUB_STEPS));
     this.clock = h("time.clock");
     this.toEnd = button("Live", () => dashboard.seek(Infinity));
-    this.killMaster = send("Kill master", "kill_master");
+    this.killMaster = button(...commandItem(shell, "Kill master", "kill_master"));
     this.killMaster.classList.add("danger");
-    this.cancel = send("Cancel run", "cancel");
-    this.cluster = clusterButtons(shell, () => this.enginesUp());
+    this.cluster = menuButton("Cluster", () => this.clusterItems());
     this.critical = button("Critical path", () => dashboard.toggleCritical());
     this.projector = button("Projector", () => dashboard.toggleProjector());
 
@@ -104,16 +102,18 @@ export class Toolbar {
         {},
         transport,
         h("div.row.timeline", {}, this.scrub, this.clock, this.toEnd),
-        h("div.row", {}, this.killMaster, Object.values(this.cluster), this.cancel),
+        h("div.row", {}, this.killMaster, this.cluster),
       ),
     ]);
   }
 
-  enginesUp() {
-    const { store } = this.dashboard;
-    return store.order
+  clusterItems() {
+    const { store, shell, live } = this.dashboard;
+    if (!live) return upkeepItems(shell);
+    const up = store.order
       .map(({ engine }) => engine)
       .filter((engine) => engine >= 0 && !store.down(Infinity, engine));
+    return [...networkItems(shell, up), ...upkeepItems(shell), commandItem(shell, "Cancel run", "cancel")];
   }
 
   setSpeed(value) {
@@ -158,10 +158,8 @@ export class Toolbar {
     setProperties(this.scrub, { value: String(Math.round(share * SCRUB_STEPS)), ariaValueText: seconds(t) });
     setText(this.clock, seconds(t));
     setProperties(this.toEnd, { textContent: live ? "Live" : "End", disabled: atEnd });
-    for (const control of [this.breakpoint, this.killMaster, this.cancel, this.cluster.network])
-      setProperties(control, { hidden: !live });
-    for (const control of [this.cluster.add, this.cluster.reset])
-      setProperties(control, { hidden: !offers.cluster });
+    for (const control of [this.breakpoint, this.killMaster]) setProperties(control, { hidden: !live });
+    setProperties(this.cluster, { hidden: !live && !offers.cluster });
     setProperties(this.critical, { hidden: store.state !== "done", ariaPressed: String(view.critical) });
     setProperties(this.projector, { ariaPressed: String(projecting) });
   }
