@@ -11,7 +11,8 @@ from treereduce.trace.wording import capital, counted, seconds, size
 from treereduce_widgets.palette import COLOURS
 
 MOST_LANES: Final = 64
-MOST_CHUNK_ARROWS: Final = 16
+MAJOR: Final = ("pair", "result")  # other transfers are hairlines, left out if there are many
+MOST_MINOR_ARROWS: Final = 32
 
 
 class Look(NamedTuple):
@@ -30,7 +31,7 @@ LOOKS: Final = {
     "redone": Look(COLOURS["fault"], 0.0, "/"),
     "unnoticed": Look(COLOURS["fault"], 0.3),
     "suspected": Look(COLOURS["suspected"], 0.45),
-    "dead": Look(COLOURS["dead"], 0.25),
+    "dead": Look(COLOURS["dead"], 0.45),
 }
 
 
@@ -131,7 +132,9 @@ class Chart:
             if start is not None and start < end:
                 self.boxes[layer].append(Box(row, start, end, 0.9, _story(outage)))
                 end = start
-        self.notes.append(Note(row, outage.start, outage.label))
+        roomy = outage.end is None and outage.start < self.timeline.now / 2
+        parts = [words for part, (_, words) in outage.story.items() if roomy and part in ("dead", "redone")]
+        self.notes.append(Note(row, outage.start, "; ".join([outage.label, *parts])))
 
     def _arrows(self) -> list[Arrow]:
         timeline, rows = self.timeline, self.rows
@@ -139,16 +142,18 @@ class Chart:
             arrow
             for arrow in timeline.arrows
             if arrow.source in rows and arrow.target in rows and arrow.lost is None
-            if arrow.why != "chunk" or timeline.outline.chunks <= MOST_CHUNK_ARROWS
         ]
-        largest = max((arrow.bytes for arrow in drawn if arrow.why != "chunk"), default=0) or 1
+        major = [arrow for arrow in drawn if arrow.why in MAJOR]
+        if len(drawn) - len(major) > MOST_MINOR_ARROWS:
+            drawn = major
+        largest = max((arrow.bytes for arrow in major), default=0) or 1
         return [
             Arrow(
                 rows[arrow.source],
                 rows[arrow.target],
                 arrow.start,
                 timeline.end_of(arrow),
-                0 if arrow.why in ("chunk", "copy") else 1 + round(2 * (arrow.bytes / largest) ** 0.5),
+                1 + round(2 * (arrow.bytes / largest) ** 0.5) if arrow.why in MAJOR else 0,
                 f"{arrow.about}, {size(arrow.bytes)}, to {timeline.name(arrow.target)}",
             )
             for arrow in drawn

@@ -4,12 +4,15 @@ Engines free their partials when a run ends, and a trace keeps only samples. Thi
 in the kernel, so it happens only on a click.
 """
 
-import reprlib
 from typing import Any, Final
 
 from treereduce.errors import UsageError
 from treereduce.jobs import evaluate, run_inline
-from treereduce.tables import Result, Table, pack, unpack
+from treereduce.jobs.agreement import agree
+from treereduce.tables import Table, pack, unpack
+from treereduce.tables.columns import take, to_list
+from treereduce.tables.display import brief
+from treereduce.tables.packed import key_list
 from treereduce.trace.phases import Unwatched
 from treereduce.trace.wording import counted, size
 
@@ -51,14 +54,24 @@ def follow(run: Any, key: str) -> list[str | None]:
     return found
 
 
-def _value_of(table: Table, key: str) -> str | None:
-    return next((reprlib.repr(v) for k, v in Result([table]).items() if key in (str(k), repr(k))), None)
+def _value_of(table: Table, text: str) -> str | None:
+    """As a sample would show it."""
+    for row, key in enumerate(key_list(table.keys)):
+        if text in (str(key), repr(key)):
+            start, stop = (row, row + 1) if table.bounds is None else table.bounds[row : row + 2]
+            values = to_list(take(table.values, slice(start, stop)))
+            return brief(values[0] if table.bounds is None else values)
+    return None
 
 
 def check(run: Any) -> str:
-    """A sentence on whether `run_inline` gives the run's answer."""
+    """A sentence on whether `run_inline` gives the run's answer, up to the rounding of floats."""
     _require_small(run)
-    result, expected = run.result(0), run_inline(run.job, run.input)
-    if result == expected:
-        return f"✓ run_inline gives the same answer for {counted(len(result), 'key')}."
-    return "✗ run_inline gives another answer."
+    result, expected = dict(run.result()), dict(run_inline(run.job, run.input))
+    for key in result | expected:
+        if key not in result or key not in expected or not agree(result[key], expected[key]):
+            here, there = (
+                brief(answer[key]) if key in answer else "nothing" for answer in (result, expected)
+            )
+            return f"✗ For the key {brief(key)} this run gave {here}, and run_inline {there}. Try tr.check."
+    return f"✓ run_inline gives the same answer: {counted(len(result), 'key')} compared."

@@ -1,9 +1,10 @@
 // The Gantt chart: its canvas, and what the pointer and the keyboard do on it.
-import { barBand, drawBars, drawCaptions, eachWorkBar } from "./bars.js";
+import { barBand, drawBars, drawCaptions, eachBar } from "./bars.js";
 import { capital, clamp, h, seconds, setProperties, size } from "./dom.js";
 import { drawArrows, drawMarks, drawMasters, drawOutages, drawRecovery, eachArrow } from "./overlays.js";
 import { Painter } from "./paint.js";
 import { endOf, happened } from "./store.js";
+import { Strips } from "./strips.js";
 
 const HELP = "Gantt chart. Arrow keys choose a bar; plus, minus and zero zoom.";
 
@@ -26,6 +27,7 @@ export class Gantt {
   constructor(dashboard) {
     this.dashboard = dashboard;
     this.painter = new Painter({ tabindex: 0, role: "img", "aria-label": HELP });
+    this.strips = new Strips();
     this.tip = h("div.tip", { hidden: "" });
     this.element = h("div.gantt", {}, this.painter.canvas, this.tip);
     const on = (name, handler) =>
@@ -42,7 +44,7 @@ export class Gantt {
   draw(view, width) {
     const { painter } = this;
     const { theme, axis, rows, t } = view;
-    const scene = (this.scene = { ...view, painter });
+    const scene = (this.scene = { ...view, painter, strips: this.strips });
     painter.begin(theme, width, rows.head + rows.pitch * rows.lanes.length + 2);
     rows.lanes.forEach(
       ({ engine }, i) => i % 2 || painter.box(0, rows.top(engine), width, rows.pitch, theme.panel),
@@ -53,8 +55,8 @@ export class Gantt {
     }
     drawMasters(scene);
     const captions = drawBars(scene);
-    drawOutages(scene);
     drawArrows(scene);
+    drawOutages(scene);
     drawRecovery(scene);
     drawCaptions(scene, captions);
     drawMarks(scene);
@@ -76,7 +78,7 @@ export class Gantt {
   // The arrow or bar at a point.
   find(x, y) {
     const { scene } = this;
-    const { store, axis, rows, t } = scene;
+    const { rows } = scene;
     let found = null;
     eachArrow(
       scene,
@@ -85,13 +87,10 @@ export class Gantt {
     const engine = rows.lanes[Math.floor((y - rows.head) / rows.pitch)]?.engine;
     if (found || engine === undefined) return found;
     const lower = y > barBand(scene, engine).middle;
-    eachWorkBar(
-      scene,
-      engine,
-      (bar, left, right) => left <= x && x <= right + 1 && (lower || !bar.track) && (found = bar),
-    );
-    const under = (bar) => bar.start <= t && axis.x(bar.start) <= x && x <= axis.x(endOf(bar, t)) + 1;
-    return found ?? store.derivedOn.get(engine)?.findLast(under) ?? null;
+    eachBar(scene, engine, (bar, left, right) => {
+      if (left - 0.5 <= x && x <= right + 0.5 && (lower || !bar.track)) found = bar;
+    });
+    return found;
   }
 
   move(event) {

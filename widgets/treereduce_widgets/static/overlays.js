@@ -3,18 +3,21 @@ import { barBand } from "./bars.js";
 import { seconds } from "./dom.js";
 import { endOf, happened } from "./store.js";
 
-const MOST_CHUNK_ARROWS = 16;
+const MOST_MINOR_ARROWS = 32;
 const MOST_THREADS = 12;
+
+// Input, copies and hand-overs inside a rank are hairlines, left out where they would hide the chart.
+const isMinor = (arrow) => arrow.why !== "pair" && arrow.why !== "result";
 
 // Calls `visit(arrow, x0, y0, x1, y1)` for each arrow in view. One in flight ends where it has got to.
 export function eachArrow(scene, visit) {
   const { store, axis, rows, t } = scene;
-  const fewChunks = store.run.chunks.length <= MOST_CHUNK_ARROWS;
-  for (const arrow of store.arrows) {
-    if (arrow.start > t || (arrow.why === "chunk" && !fewChunks)) continue;
+  const [first, last] = [axis.stretch(axis.from), Math.min(t, axis.stretch(axis.to))];
+  const inView = store.arrows.filter((arrow) => arrow.start <= last && endOf(arrow, t) >= first);
+  const major = inView.filter((arrow) => !isMinor(arrow));
+  for (const arrow of inView.length - major.length > MOST_MINOR_ARROWS ? major : inView) {
     if (!rows.has(arrow.source) || !rows.has(arrow.target)) continue;
     const [x0, x1] = [axis.x(arrow.start), axis.x(endOf(arrow, t))];
-    if (x1 < 0 || x0 > axis.left + axis.width) continue;
     const [from, to] = [barBand(scene, arrow.source), barBand(scene, arrow.target)];
     const inset = Math.sign(to.y - from.y) * from.height * 0.35;
     const [y0, y1] = [from.middle + inset, to.middle - inset];
@@ -34,7 +37,7 @@ export function drawArrows(scene) {
   const { painter, theme, store, t } = scene;
   const weight = Math.min(theme.em / 4.5, scene.rows.pitch / 9);
   eachArrow(scene, (arrow, x0, y0, x1, y1) => {
-    const minor = arrow.why === "chunk" || arrow.why === "copy" || (scene.critical && !arrow.critical);
+    const minor = isMinor(arrow) || (scene.critical && !arrow.critical);
     const lost = happened(arrow.lost, t);
     const colour = arrow === scene.selected ? theme.accent : lost ? theme.alarm : theme.ink;
     if (minor && arrow !== scene.selected) return painter.line(x0, y0, x1, y1, colour, 1, { alpha: 0.22 });
@@ -63,7 +66,7 @@ export function drawOutages(scene) {
     ].filter(([start, , label]) => label && happened(start, end));
     stages.forEach(([start], i) => (stages[i][4] = [axis.x(start), axis.x(stages[i + 1]?.[0] ?? end)]));
     for (const [, colour, , , [left, right]] of stages) {
-      painter.box(left, band.y, right - left, band.height, theme.paper, { alpha: 0.6 });
+      painter.box(left, band.y, right - left, band.height, theme.paper, { alpha: 0.75 });
       painter.box(left, band.y, right - left, band.height, colour, { alpha: 0.36 });
     }
     drawStageLabels(scene, outage, band, stages);
@@ -127,7 +130,7 @@ export function drawMasters(scene) {
   let reached = -Infinity;
   for (const mark of store.marks) {
     const x = axis.x(mark.start);
-    if (mark.kind !== "checkpoint" || mark.start > t || x < reached + 12) continue;
+    if (mark.kind !== "checkpoint" || mark.start > t || x < reached + theme.em * 1.6) continue;
     reached = x;
     for (const engine of [mark.engine, ...(rows.pitch > theme.em * 2 ? mark.others : [])].filter((one) =>
       rows.has(one),

@@ -53,9 +53,11 @@ export class Store {
     Object.assign(this, { now, state, error, summary });
     for (const [name, { columns, rows }] of Object.entries(sheets)) {
       const sheet = this[name];
+      const template = Object.fromEntries(columns.map((column) => [column, null]));
       for (const values of rows) {
         const known = sheet[values[0]];
-        const row = known ?? {};
+        // Rows that all start from one template share a shape, which keeps drawing them quick.
+        const row = known ?? { ...template };
         for (let i = 0; i < columns.length; i++) row[columns[i]] = values[i];
         if (!known) this.index(name, (sheet[row.id] = row));
       }
