@@ -9,7 +9,11 @@ Frame = bytes | memoryview
 Payload = list[Frame]
 
 Columns = Sequence[str] | Mapping[str, type]
-"""The columns that a job needs. In a mapping, `float` asks for numbers and `object` for what is there."""
+"""The columns that a job needs.
+
+In a mapping, `object` asks for what is there and `float` for numbers. `Hashable` says that the values
+are only compared, and so may stay dictionary-encoded.
+"""
 
 Needs = dict[str, type] | None
 

@@ -1,7 +1,7 @@
 """Parquet files, a row a record."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from treereduce.errors import InputError
@@ -43,14 +43,26 @@ class Parquet(Format):
         file = piece.file
         try:
             with file.open(), pa.OSFile(file.path) as stream:
-                parquet = pq.ParquetFile(stream, buffer_size=BATCH_BYTES, pre_buffer=False)
+                parquet = pq.ParquetFile(stream)
                 require_columns(needs or (), parquet.schema_arrow.names, lambda: file.name)
+                parquet = pq.ParquetFile(
+                    stream,
+                    metadata=parquet.metadata,
+                    read_dictionary=_texts_to_compare(parquet.schema_arrow, needs),
+                    buffer_size=BATCH_BYTES,
+                    pre_buffer=False,
+                )
                 for group, first, rows in _row_groups(parquet.metadata, piece):
                     for part in parquet.iter_batches(rows, [group], needs and list(needs), use_threads=False):
                         yield first, pa.Table.from_batches([part])
                         first += len(part)
         except pa.ArrowException as error:
             raise InputError(f"Cannot read {file.name} as Parquet: {error}") from None
+
+
+def _texts_to_compare(schema: Any, needs: Needs) -> list[str]:
+    compared = [name for name, kind in (needs or {}).items() if kind is Hashable]
+    return [name for name in compared if schema.field(name).type in ("string", "large_string")]
 
 
 def _row_groups(metadata: Any, piece: Piece) -> Iterator[tuple[int, int, int]]:

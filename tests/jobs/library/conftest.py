@@ -1,5 +1,7 @@
+import random
 from types import SimpleNamespace
 
+import polars as pl
 import pytest
 
 from treereduce.inputs import cut
@@ -38,3 +40,18 @@ def local(request, tmp_path):
 @pytest.fixture
 def answer(local):
     return lambda job, data: dict(local.submit(job, data).result())
+
+
+@pytest.fixture
+def sales():
+    rng = random.Random(3)
+    rows = [
+        {
+            "row": row,
+            "city": rng.choice(["Oslo", "Zürich", "a,b", "Lima"]),
+            "year": rng.randrange(2020, 2023),
+            "price": rng.choice([None, rng.uniform(-5, 100), rng.uniform(0, 1)]),
+        }
+        for row in range(300)
+    ]
+    return pl.DataFrame(rows)

@@ -43,6 +43,10 @@ def test_grep_matches_polars(answer, files, pattern):
     assert answer(grep(pattern, ignore_case=True), files) == {k: v for k, v in expected.items() if v}
 
 
+def test_grep_in_a_list(answer):
+    assert answer(grep("b"), ["ab", "B", "bc"]) == {None: ["ab", "bc"]}
+
+
 @pytest.mark.parametrize("job", [grep, inverted_index])
 def test_a_bad_pattern_is_refused_at_once(job):
     with pytest.raises(UsageError, match="regular expression"):

@@ -1,6 +1,5 @@
 """k-means: each round maps points to their nearest centre, and reduces them to the next centres."""
 
-from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -75,24 +74,25 @@ def _sample(
 
     def draw(batch: Any) -> tuple[list[Any], list[Any]]:
         points = _matrix(batch)
-        hashes = np.full(len(points), seed, np.uint64)
-        for coordinate in points.T:
-            for _ in range(2):
-                hashes = (hashes ^ (hashes >> 32) ^ coordinate.view(np.uint64)) * 0x9E3779B97F4A7C15
-        rows = np.unique(hashes, return_index=True)[1][-size:]
         shape = points.shape[1], tuple(getattr(batch, "column_names", ()))
-        return [shape], [dict(zip(hashes[rows].tolist(), points[rows].tolist(), strict=True))]
+        return [shape], [largest(shape, [points])]
 
     @associative
-    def largest(shape: Any, samples: list[dict[int, Any]]) -> dict[int, Any]:
-        return dict(sorted(ChainMap(*samples).items())[-size:])
+    def largest(shape: Any, samples: list[Array]) -> Any:
+        points = np.concatenate(samples)
+        hashes = np.full(len(points), seed, np.uint64)
+        for coordinate in points.T:
+            hashes ^= coordinate.view(np.uint64)
+            for _ in range(2):
+                hashes = (hashes ^ (hashes >> 32)) * 0x9E3779B97F4A7C15
+        return points[np.unique(hashes, return_index=True)[1][-size:]]
 
     job = Job(map_batch=draw, reduce=largest, columns=_numbers(columns), name="k-means, sample")
     samples = cluster.submit(job, stored).result()
     if len(samples) != 1:
         raise UsageError(f"k-means needs points that all have the same columns, and found {list(samples)}.")
     (((_, names), sample),) = samples.items()
-    return names, np.array(list(sample.values()))
+    return names, sample
 
 
 def _spread_out(sample: Array, k: int, seed: int) -> Array:

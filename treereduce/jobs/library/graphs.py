@@ -1,16 +1,15 @@
 """PageRank: the same job over and over, on input that stays on the engines."""
 
-from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from treereduce.errors import real_number, whole_number
-from treereduce.jobs import reducers
 from treereduce.jobs.job import Job
 from treereduce.jobs.library.cluster import Cluster
 from treereduce.tables import Result, Table
+from treereduce.tables.keys import Numbering, sort_order
 
 SETTLED = 1e-10
 
@@ -22,12 +21,14 @@ def pagerank(cluster: Cluster, edges: Any, rounds: int = 100, damping: float = 0
     comment line. A repeated edge counts once. Vertices without links spread their rank evenly.
     """
     rounds, damping = whole_number("rounds", rounds, least=0), real_number("damping", damping, most=1)
-    links = cluster.submit(Job(_links, reducers.union, name="links"), edges).result()
+    # Keys are (target, source), so edges come back without repeats and a chunk of them feeds few vertices.
+    links = cluster.submit(Job(map_batch=_links, reduce=sum, name="links"), edges).result()
     if not links:
         return links
-    vertices, count = list(links), len(links)
-    numbered = _numbered(vertices, list(links.values()))
-    degrees = np.bincount(numbered[:, 0], minlength=count)
+    numbering = Numbering()
+    numbered = numbering.number(list(chain.from_iterable(links))).reshape(-1, 2)
+    vertices, count = list(numbering), len(numbering)
+    degrees = np.bincount(numbered[:, 1], minlength=count)
     stored = cluster.store(numbered)
 
     ranks = np.full(count, 1 / count)
@@ -39,33 +40,36 @@ def pagerank(cluster: Cluster, edges: Any, rounds: int = 100, damping: float = 0
         ranks[received["key"].to_numpy()] += damping * received["value"].to_numpy()
         if np.abs(ranks - previous).sum() < SETTLED:
             break
-    return Result([Table(vertices, ranks)])
+    order = sort_order(vertices)
+    return Result([Table([vertices[index] for index in order], ranks[order])])
 
 
-def _links(edge: Any) -> Iterator[tuple[Any, tuple[Any, ...]]]:
-    if isinstance(edge, str):
-        if not edge.strip() or edge.startswith("#"):
-            return
-        edge = edge.split()
-    elif isinstance(edge, dict):
-        edge = edge.values()
-    elif isinstance(edge, np.ndarray):
-        edge = edge.tolist()
-    if not hasattr(edge, "__len__") or len(edge) != 2:
-        raise ValueError(f"An edge is a source and a target, not {edge!r}")
-    source, target = edge
-    yield source, (target,)
-    yield target, ()  # so that a vertex without links is a key too
+def _links(batch: Any) -> tuple[tuple[Any, Any], int]:
+    """A batch of edges, in any of their forms, as a column of targets and a column of sources."""
+    if isinstance(batch, np.ndarray):
+        columns = list(batch.T) if batch.ndim == 2 else _unzipped(batch.tolist())
+    else:
+        columns = _unzipped(batch["line"].to_pylist()) if batch.column_names == ["line"] else batch.columns
+    if len(columns) != 2:
+        raise ValueError(f"An edge is a source and a target, and these have {len(columns)} columns")
+    return (columns[1], columns[0]), 1
 
 
-def _numbered(vertices: list[Any], targets: list[set[Any]]) -> Any:
-    """The edges as pairs of numbers, ordered by target so that each chunk feeds few vertices."""
-    number = {vertex: index for index, vertex in enumerate(vertices)}
-    sources = np.repeat(np.arange(len(vertices)), list(map(len, targets)))
-    ends = np.fromiter(map(number.__getitem__, chain.from_iterable(targets)), np.int64, len(sources))
-    return np.column_stack([sources, ends])[np.argsort(ends, kind="stable")]
+def _unzipped(edges: list[Any]) -> list[list[Any]]:
+    sources, targets = [], []
+    for edge in edges:
+        if isinstance(edge, str) and (not edge.strip() or edge.startswith("#")):
+            continue
+        try:
+            source, target = edge.split() if isinstance(edge, str) else edge
+        except (TypeError, ValueError):
+            raise ValueError(f"An edge is a source and a target, not {edge!r}") from None
+        sources.append(source)
+        targets.append(target)
+    return [sources, targets]
 
 
 def _pass_on(edges: Any, side: Any) -> tuple[Any, Any]:
     """Each edge carries its source's share to its target."""
-    return edges[:, 1], side[edges[:, 0]]
+    targets, sources = edges.T
+    return targets, side[sources]

@@ -1,6 +1,5 @@
-"""Three jobs from databases: group by, sort and join."""
+"""Two jobs from databases: sort and join."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
@@ -15,72 +14,18 @@ from treereduce.jobs.job import Job
 Row = dict[str, Any]
 
 
-def group_by(by: str | Sequence[str], value: str) -> Job:
-    """A job that gives each group → the count, sum, mean, min and max of the numbers in column `value`.
-
-    `by` names a column, or several for keys that are tuples. Blanks, nulls and NaN are not counted.
-    """
-    keys = _names(by)
-    if value in keys:
-        raise UsageError(f"{value!r} cannot be both what is grouped by and what is summed.")
-
-    # Arrow shrinks a batch to one row a group. The mean waits for `finish`, since means cannot be merged.
-    def summarise(batch: Any) -> tuple[Any, tuple[Any, ...]]:
-        table = batch.select(keys).append_column(value, _summable(batch[value]))
-        table = table.rename_columns([*map(str, range(len(keys))), "x"])
-        groups = table.group_by(table.column_names[:-1], use_threads=False).aggregate(
-            [("x", "count"), ("x", "sum"), ("x", "min"), ("x", "max")]
-        )
-        *key, count, total, low, high = groups.columns
-        values = count, _filled(total, 0), _filled(low, math.inf), _filled(high, -math.inf)
-        return key[0] if isinstance(by, str) else tuple(key), values
-
-    def statistics(key: Any, summary: tuple[Any, ...]) -> Row:
-        count, total, low, high = summary
-        if not count:
-            return {"count": 0, "sum": 0, "mean": None, "min": None, "max": None}
-        return {"count": count, "sum": total, "mean": total / count, "min": low, "max": high}
-
-    return Job(
-        map_batch=summarise,
-        reduce=reducers.fields(sum, sum, min, max),
-        finish=statistics,
-        columns=dict.fromkeys(keys, object) | {value: float},
-        name="group by",
-    )
-
-
-def _summable(numbers: Any) -> Any:
-    """The column with NaN as null, and of a type in which Arrow's sum cannot overflow."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    if pa.types.is_floating(numbers.type):
-        numbers = numbers.cast(pa.float64())
-        nan = pc.is_nan(numbers)
-        return pc.if_else(nan, None, numbers) if pc.any(nan).as_py() else numbers
-    largest = max(abs(extreme or 0) for extreme in pc.min_max(numbers).as_py().values())
-    return numbers.cast(pa.int64() if largest * len(numbers) < 2**63 else pa.decimal128(38))
-
-
-def _filled(numbers: Any, neutral: float) -> Any:
-    """The column with, for each null, a value that its reducer ignores."""
-    if not numbers.null_count and numbers.type in ("int64", "double"):
-        return numbers
-    exact = float if numbers.type == "double" else int
-    return [neutral if number is None else exact(number) for number in numbers.to_pylist()]
-
-
 def sort(by: str | Sequence[str] | Callable[[Any], Any] | None = None) -> Job:
     """A job that gives each sort key → its records, in input order.
 
     The key is the record itself, the columns that `by` names, or `by(record)`. There is nothing else to
     do, since a result is in key order: `chain.from_iterable(result.values())` is a stable sort.
     """
-    key = by if by is None or callable(by) else itemgetter(*_names(by))
+    if by is None:  # equal records need only be counted
+        return Job(lambda record: [(record, 1)], sum, lambda record, times: [record] * times, name="sort")
+    key = by if callable(by) else itemgetter(*column_names(by))
 
     def keyed(record: Any) -> Iterator[tuple[Any, list[Any]]]:
-        yield record if key is None else key(record), [record]
+        yield key(record), [record]
 
     return Job(keyed, reducers.concat, name="sort")
 
@@ -94,7 +39,7 @@ def join(right: Any, on: str | Sequence[str], how: str = "inner") -> Job:
     """
     if how not in ("inner", "left"):
         raise UsageError(f'how= must be "inner" or "left", not {how!r}.')
-    keys = _names(on)
+    keys = column_names(on)
     key_of = itemgetter(*keys)
     partners, others = _indexed(right, keys)
     unmatched = [dict.fromkeys(others)] if how == "left" else []
@@ -135,7 +80,8 @@ def _kind(key: Any) -> tuple[bool, ...] | None:
     return None if None in parts else tuple(isinstance(part, str) for part in parts)
 
 
-def _names(columns: str | Sequence[str]) -> list[str]:
+def column_names(columns: str | Sequence[str]) -> list[str]:
+    """One name or several, as a list."""
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
     if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         raise UsageError(f"Expected the name of a column, or a list of different ones, not {columns!r}.")

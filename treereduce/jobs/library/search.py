@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from treereduce.errors import UsageError
 from treereduce.jobs import reducers
 from treereduce.jobs.job import Job
@@ -12,10 +14,11 @@ def grep(pattern: str, ignore_case: bool = False) -> Job:
     """A job that gives each file's name → its lines in which the regular expression is found, in order."""
     search = _compiled(pattern, re.IGNORECASE if ignore_case else 0).search
 
-    def matching(line: str, file: str | None) -> list[tuple[str | None, list[str]]]:
-        return [(file, [line])] if search(line) else []
+    def matching(batch: Any, file: str | None) -> tuple[list[str | None], list[list[str]]]:
+        found = list(filter(search, _lines(batch)))
+        return ([file], [found]) if found else ([], [])
 
-    return Job(matching, reducers.concat, name="grep")
+    return Job(map_batch=matching, reduce=reducers.concat, name="grep")
 
 
 def inverted_index(pattern: str | None = None) -> Job:
@@ -27,7 +30,7 @@ def inverted_index(pattern: str | None = None) -> Job:
 
     # A whole batch at a time, so that a word is emitted once however often it occurs.
     def words_in(batch: Any, file: str) -> tuple[list[str], list[str]]:
-        lines = batch["line"].to_pylist()
+        lines = _lines(batch)
         if regex is None:
             words = set(" ".join(lines).split())
         else:
@@ -41,6 +44,13 @@ def inverted_index(pattern: str | None = None) -> Job:
         columns=["line"],
         name="inverted index",
     )
+
+
+def _lines(batch: Any) -> list[str]:
+    """The lines in a batch of a text file, or of a list of strings."""
+    if getattr(batch, "column_names", ["line"]) != ["line"]:
+        raise TypeError("This job needs lines of text, not rows; see read_text()")
+    return list(batch.tolist() if isinstance(batch, np.ndarray) else batch["line"].to_pylist())
 
 
 def _compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
