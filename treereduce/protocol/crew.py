@@ -69,6 +69,12 @@ class Crew:
                 yield other
         yield from passed
 
+    def twins(self, seat: Seat, team: int) -> list[Seat]:
+        """The rest of a team, evenly spaced round the ring: seats without a rank, if there are enough."""
+        team = min(team, len(self._ring))
+        places = (self._place[seat.id] + member * len(self._ring) // team for member in range(1, team))
+        return [self._ring[place % len(self._ring)] for place in places]
+
     def apart(self, one: Seat, other: Seat) -> bool:
         """Whether the two are as far from sharing a fate as this crew allows."""
         return one is not other and (one.host != other.host or len(self._hosts) == 1)

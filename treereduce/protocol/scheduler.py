@@ -267,7 +267,7 @@ class Scheduler:
             seat = self._nearest(step.inputs, seat)
         self._assign(number, seat, Attempt(why, cause))
         if self.policy.redundancy > 1 and self._may_double(number):
-            for twin in islice(self.crew.partners(seat), self.policy.redundancy - 1):
+            for twin in self.crew.twins(seat, self.policy.redundancy):
                 self._assign(number, twin, Attempt("redundant"))
 
     def _nearest(self, inputs: tuple[int, ...], home: Seat) -> Seat:
