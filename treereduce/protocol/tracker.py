@@ -177,7 +177,7 @@ class Tracker:
         if member.fault in ("kill", "power_cut"):
             return
         slowdown = fault.amount if fault.kind == "slow" and fault.amount else member.slowdown
-        mark: str | None = fault.kind
+        mark: str | None = "freeze" if (member.fault, fault.kind) == ("freeze", "isolate") else fault.kind
         if fault.kind in CURES or fault.kind == "slow":
             lasting = member.fault not in (CURES.get(fault.kind), "slow", None)
             mark = member.fault if lasting else "slow" if slowdown > 1 else None

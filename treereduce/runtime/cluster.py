@@ -289,14 +289,18 @@ class Cluster:
 
     def reset(self) -> None:
         """Return to full strength: end every injected fault, and restart dead engines under their ids."""
-        self.heal()
+        self.heal()  # its answer also brings the news of every earlier fault
         for engine in self.engines:
-            if engine.fault == "freeze":
-                engine.thaw()
-            if self._session.members[engine.id].slowdown > 1:
-                engine.slow(1)
-            if engine.fault == "power_cut" or (not engine.alive and not engine.fault):
+            member = self._session.members[engine.id]
+            if member.exit:
+                continue
+            if member.fault in ("kill", "power_cut") or member.state == "dead":
                 engine.kill()
+                continue
+            if member.fault == "freeze":
+                engine.thaw()
+            if member.slowdown > 1:
+                engine.slow(1)
         members = self._session.members
         gone = [engine.id for engine in self.engines if members[engine.id].exit]
         wardens = {
