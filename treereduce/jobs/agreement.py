@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-# Relative to the largest float involved, inputs included, since a sum that cancels keeps their error.
+# Relative to the floats compared, or to the largest input, since a sum that cancels keeps its error.
 TOLERANCE = 1e-9
 TOLERANCE_FLOAT32 = 1e-4
 
@@ -17,14 +17,13 @@ _INEXACT = (float, complex, Decimal, np.inexact)
 _DEEPEST = 24
 
 
-def agree(a: Any, b: Any, inputs: Any = ()) -> bool:
+def agree(a: Any, b: Any, inputs: Any = 1e-3) -> bool:
     """Whether `a` and `b`, computed from `inputs`, are equal within the tolerance."""
     if _equal(a, b):
         return True
-    floats = [np.abs(numbers) for numbers in _floats([a, b, inputs], _DEEPEST)]
-    scale = max((float(sizes[np.isfinite(sizes)].max(initial=0)) for sizes in floats), default=0.0)
-    single = any(sizes.dtype.itemsize < 8 for sizes in floats)
-    return _close(a, b, scale * (TOLERANCE_FLOAT32 if single else TOLERANCE), _DEEPEST, False)
+    sizes = [np.abs(numbers) for numbers in _floats(inputs, _DEEPEST)]
+    scale = max((float(some[np.isfinite(some)].max(initial=0)) for some in sizes), default=0.0)
+    return _close(a, b, scale, _DEEPEST, False)
 
 
 def _equal(a: Any, b: Any) -> bool:
@@ -55,24 +54,24 @@ def _floats(value: Any, depth: int) -> Iterator[Any]:
             yield from _floats(item, depth - 1)
 
 
-def _close(a: Any, b: Any, slack: float, depth: int, hidden: bool) -> bool:
+def _close(a: Any, b: Any, scale: float, depth: int, hidden: bool) -> bool:
     """`hidden` is set inside an object, where the order of a list may mean nothing."""
     if a is b or not depth or _equal(a, b):
         return True
     if isinstance(a, np.ndarray | np.generic | Number) and isinstance(b, np.ndarray | np.generic | Number):
-        return _numbers_close(a, b, slack, depth)
+        return _numbers_close(a, b, scale, depth)
     if isinstance(a, Mapping) and isinstance(b, Mapping):
-        return a.keys() == b.keys() and all(_close(a[key], b[key], slack, depth - 1, hidden) for key in a)
+        return a.keys() == b.keys() and all(_close(a[key], b[key], scale, depth - 1, hidden) for key in a)
     if isinstance(a, list | tuple | set | frozenset) and isinstance(b, list | tuple | set | frozenset):
         if len(a) != len(b):
             return False
-        if all(_close(x, y, slack, depth - 1, hidden) for x, y in zip(a, b, strict=True)):
+        if all(_close(x, y, scale, depth - 1, hidden) for x, y in zip(a, b, strict=True)):
             return True
         unordered = isinstance(a, set | frozenset) or (isinstance(a, list) and (hidden or _is_a_set(a)))
         in_order = zip(sorted(a, key=repr), sorted(b, key=repr), strict=True)
-        return unordered and all(_close(x, y, slack, depth - 1, hidden) for x, y in in_order)
+        return unordered and all(_close(x, y, scale, depth - 1, hidden) for x, y in in_order)
     first, second = _state(a), _state(b)
-    return type(a) is type(b) and first is not None and _close(first, second, slack, depth - 1, True)
+    return type(a) is type(b) and first is not None and _close(first, second, scale, depth - 1, True)
 
 
 def _is_a_set(items: list[Any]) -> bool:
@@ -82,16 +81,21 @@ def _is_a_set(items: list[Any]) -> bool:
     return False
 
 
-def _numbers_close(a: Any, b: Any, slack: float, depth: int) -> bool:
+def _numbers_close(a: Any, b: Any, scale: float, depth: int) -> bool:
     x, y = (np.asarray(float(number) if isinstance(number, Decimal) else number) for number in (a, b))
     kinds = {x.dtype.kind, y.dtype.kind}
     if x.shape != y.shape:
         return False
     if "O" in kinds and x.ndim:
-        return _close(x.tolist(), y.tolist(), slack, depth - 1, False)
+        return _close(x.tolist(), y.tolist(), scale, depth - 1, False)
     if not kinds & set("fc"):
         return bool(np.array_equal(x, y))
     with np.errstate(all="ignore"):
-        # Whether a float overflows can depend on the order of additions, so that proves nothing.
+        single = any(side.dtype in (np.float16, np.float32, np.complex64) for side in (x, y))
         x, y = x.astype(complex), y.astype(complex)
-        return bool(np.all((np.abs(x - y) <= slack) | ~np.isfinite(x) | ~np.isfinite(y)))
+        finite = np.isfinite(x) & np.isfinite(y)
+        scale = max(scale, np.abs(x[finite]).max(initial=0))
+        near = np.abs(x - y) <= scale * (TOLERANCE_FLOAT32 if single else TOLERANCE)
+        # With huge inputs, whether a float overflows depends on the order of operations.
+        alike = (x == y) | (np.isnan(x) & np.isnan(y)) | (scale > (1e18 if single else 1e150))
+        return bool(np.where(finite, near, alike).all())

@@ -1,6 +1,6 @@
 """Testing a reducer that was declared associative, on values that the run really has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,15 +12,43 @@ from treereduce.jobs.failures import USER_ERRORS
 from treereduce.jobs.job import Job, name_of
 from treereduce.jobs.mapping import snapshot
 from treereduce.tables import Table
-from treereduce.tables.columns import take, to_list, weigh
+from treereduce.tables.columns import Array, Column, Fields, take, to_list, weigh
 from treereduce.tables.display import brief
+from treereduce.tables.grouping import Pairs, merge, sort_pairs
+from treereduce.tables.keys import Numbering
 from treereduce.tables.packed import key_list, take_keys
 
 # A step looks over some keys and tests the most telling few, fewer if their values are large.
-KEYS_SEEN = 64
+PLACES_SEEN = 64
 KEYS_TESTED = 4
 VALUES_TESTED = 32
 BYTES_TESTED = 1 << 18
+
+WITNESSES = 64
+WITNESS_BYTES = 1 << 14
+
+Witnesses = list[tuple[Any, Any]]
+
+
+def witnesses_among(keys: Column, values: Column) -> Witnesses:
+    """The first few of a mapper's pairs, if they are small enough to travel with the partial."""
+    keys, values = (take(column, slice(WITNESSES // 2)) for column in (keys, values))
+    small = weigh(keys) + weigh(values) <= WITNESS_BYTES
+    return list(zip(to_list(keys), map(snapshot, to_list(values)), strict=True)) if small else []
+
+
+def check_witnesses(job: Job, tables: Sequence[Table]) -> Witnesses:
+    """Test the reducer on the tables' witnesses together, and return those to pass on.
+
+    If no chunk has two values for a key, reduced values may hide a fault: the range of one value is 0.
+    """
+    witnesses = [pair for table in tables for pair in table.witnesses]
+    numbering = Numbering()
+    groups = numbering.number([key for key, _ in witnesses])
+    if len(numbering) < len(witnesses):
+        values = [value for _, value in witnesses]
+        check_associative(job, merge(sort_pairs(Pairs(list(numbering), groups, values))))
+    return witnesses[:WITNESSES]
 
 
 def check_associative(job: Job, table: Table) -> None:
@@ -47,27 +75,34 @@ def counter_example(job: Job, table: Table, keys: int = KEYS_TESTED) -> str | No
 
 
 def _telling_keys(table: Table, count: int) -> list[tuple[Any, list[Any]]]:
-    """Keys with some of their values. Values that differ come first, since equal ones hide a mean."""
-    assert table.bounds is not None
-    sizes = np.diff(table.bounds)
-    shared = np.flatnonzero(sizes > 1)
-    spread = shared[:: len(shared) * KEYS_TESTED // (KEYS_SEEN * count) + 1].tolist()
+    """Keys with consecutive values of theirs. Values that differ come first, since equal ones hide a mean."""
+    bounds = table.bounds
+    assert bounds is not None
+    places = _changes(table.values, bounds, PLACES_SEEN * count // KEYS_TESTED)
+    starts: dict[int, int] = {}
+    for row, place in zip((bounds.searchsorted(places, "right") - 1).tolist(), places, strict=True):
+        starts.setdefault(row, place)
+    spread = list(starts)[:: len(starts) // count + 1]
+    rows = list(dict.fromkeys([*spread, int(np.diff(bounds).argmax()), len(table) - 1]))[:count]
     found = []
-    for row in dict.fromkeys([int(sizes.argmax()), *spread, 0]):
-        values = _window(table, row)
-        found.append((row, values, len(values) > 1 and _differ(values[0], values[1])))
-    chosen = sorted(found, key=lambda candidate: not candidate[2])[:count]
-    keys = key_list(take_keys(table.keys, np.array([row for row, _, _ in chosen])))
-    return [(key, values) for key, (_, values, _) in zip(keys, chosen, strict=True)]
+    for key, row in zip(key_list(take_keys(table.keys, np.array(rows))), rows, strict=True):
+        start = starts.get(row, bounds[row])
+        found.append(
+            (key, to_list(take(table.values, slice(start, min(start + VALUES_TESTED, bounds[row + 1])))))
+        )
+    return found
 
 
-def _window(table: Table, row: int) -> list[Any]:
-    """Consecutive values of a key, from the first place where two neighbours differ, if there is one."""
-    assert table.bounds is not None
-    start, stop = table.bounds[row : row + 2].tolist()
-    values = to_list(take(table.values, slice(start, min(stop, start + 8 * VALUES_TESTED))))
-    first = next((i for i in range(len(values) - 1) if _differ(values[i], values[i + 1])), 0)
-    return values[first : first + VALUES_TESTED]
+def _changes(values: Column, bounds: Array, most: int) -> list[int]:
+    """Some places where a value differs from the same key's next. Numbers are all looked at."""
+    candidates = np.ones(len(values), bool)
+    candidates[bounds[1:] - 1] = False
+    columns = values.columns if isinstance(values, Fields) else [values]
+    if numbers := [column for column in columns if isinstance(column, np.ndarray) and column.ndim == 1]:
+        candidates[:-1] &= np.any([column[1:] != column[:-1] for column in numbers], axis=0)
+    places = np.flatnonzero(candidates)
+    some = places[:: len(places) // most + 1].tolist()
+    return some if numbers else [at for at in some if _differ(*to_list(take(values, slice(at, at + 2))))]
 
 
 def _differ(a: Any, b: Any) -> bool:
@@ -86,6 +121,7 @@ def _trials(values: list[Any]) -> Iterator[tuple[list[Any], list[Any], bool]]:
     if len(values) > 2:
         yield values[:2], values[2:3], False
     yield [values[0], values[0]], values[1:2] or values[:1], True
+    yield values[:1], [values[-1], values[-1]], True
     yield values[:1], [], False
     for size in sorted({min(size, len(values)) for size in (3, 5, 12, VALUES_TESTED)} - {1, 2}):
         yield values[: size // 3], values[size // 3 : size], False

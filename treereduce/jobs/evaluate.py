@@ -8,14 +8,16 @@ Reduce  makes one value of them, if the reducer is associative or the table cove
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
 from treereduce.errors import TreeReduceError
 from treereduce.inputs import Batch, Chunk
 from treereduce.jobs import reducers, samples
+from treereduce.jobs.associativity import Witnesses, check_witnesses, witnesses_among
 from treereduce.jobs.failures import USER_ERRORS, failure
-from treereduce.jobs.job import Job
+from treereduce.jobs.job import Associative, Job
 from treereduce.jobs.mapping import RecordMapping, map_batches
 from treereduce.jobs.memory import MemoryLimit, rare_collections
 from treereduce.jobs.reducers import built_in
@@ -34,26 +36,20 @@ BYTES_PER_PAIR = 8
 def map_chunk(job: Job, chunk: Chunk, payload: Payload | None, phases: Phases, *, final: bool) -> Table:
     """The partial of one chunk. `final` says that it is the whole input, so the job is finished too."""
     with _step(f"Mapping {chunk.describe()}"):
-        phases.begin("map")
-        pairs, count = _map(job, chunk, payload)
-        mapped = partial(samples.of_pairs, pairs)
-        phases.end(count, before=lambda: _first_records(chunk, payload), after=mapped)
-
-        phases.begin("sort")
-        rows = sort_pairs(pairs)
-        phases.end(len(rows.order), before=mapped, after=partial(samples.of_sorted, rows))
-        return _merge_and_reduce(job, rows, phases, final)
+        witnesses: Witnesses = []
+        # Nested, so that each phase's input is freed as soon as the next has its output.
+        merged = _merge(_sort_pairs(_map(job, chunk, payload, witnesses, phases), phases), phases)
+        phases.begin("reduce")
+        return _reduce(job, merged, witnesses, phases, final)
 
 
 def combine(job: Job, tables: Sequence[Table], phases: Phases, *, final: bool) -> Table:
     """The partial of neighbouring partials, given in input order."""
     with _step("Combining partials"):
-        phases.begin("sort")
-        MemoryLimit(job).check(2 * sum(table.nbytes for table in tables))
-        rows = sort_tables(tables)
-        before, after = partial(samples.of_tables, *tables), partial(samples.of_sorted, rows)
-        phases.end(len(rows.order), before=before, after=after)
-        return _merge_and_reduce(job, rows, phases, final)
+        merged = _merge(_sort_tables(job, tables, phases), phases)
+        phases.begin("reduce")
+        witnesses = check_witnesses(job, tables) if isinstance(job.reduce, Associative) else []
+        return _reduce(job, merged, witnesses, phases, final)
 
 
 def split(table: Table, parts: int, phases: Phases) -> list[Table]:
@@ -61,6 +57,7 @@ def split(table: Table, parts: int, phases: Phases) -> list[Table]:
     with _step("Splitting a partial"):
         phases.begin("sort")
         tables = partition(table, parts)
+        tables[0] = replace(tables[0], witnesses=table.witnesses)
         before, after = partial(samples.of_tables, table), partial(samples.of_tables, *tables)
         phases.end(len(table), before=before, after=after)
         return tables
@@ -83,8 +80,18 @@ def _step(what: str) -> Iterator[None]:
         raise failure(f"{what} failed", error) from None
 
 
-def _map(job: Job, chunk: Chunk, payload: Payload | None) -> tuple[Pairs, int]:
-    """The chunk's pairs, and how many the mapper gave."""
+def _map(job: Job, chunk: Chunk, payload: Payload | None, witnesses: Witnesses, phases: Phases) -> Pairs:
+    def first_records() -> list[str]:  # read again, so that a run that nobody watches keeps no records
+        return next((samples.of_records(batch.records()) for batch in chunk.batches(payload)), [])
+
+    phases.begin("map")
+    pairs, count = _gather(job, chunk, payload, witnesses)
+    phases.end(count, before=first_records, after=partial(samples.of_pairs, pairs))
+    return pairs
+
+
+def _gather(job: Job, chunk: Chunk, payload: Payload | None, witnesses: Witnesses) -> tuple[Pairs, int]:
+    """The chunk's pairs, and how many the mapper gave. Some are added to `witnesses`, if they are needed."""
     limit, expected = MemoryLimit(job), chunk.nbytes // BYTES_PER_PAIR
 
     def batches() -> Iterator[Batch]:
@@ -105,6 +112,8 @@ def _map(job: Job, chunk: Chunk, payload: Payload | None) -> tuple[Pairs, int]:
         except TypeError:
             RecordMapping(job, batches()).find_bad_key()
             raise
+        if not count and isinstance(job.reduce, Associative):
+            witnesses += witnesses_among(keys, values)
         gatherer.add(groups, lift(job, values))
         count += len(groups)
         limit.check()
@@ -112,21 +121,37 @@ def _map(job: Job, chunk: Chunk, payload: Payload | None) -> tuple[Pairs, int]:
     return gatherer.pairs(), count
 
 
-def _first_records(chunk: Chunk, payload: Payload | None) -> list[str]:
-    """Read again, so that a run that nobody watches keeps no records."""
-    return next((samples.of_records(batch.records()) for batch in chunk.batches(payload)), [])
+def _sort_pairs(pairs: Pairs, phases: Phases) -> Sorted:
+    phases.begin("sort")
+    rows = sort_pairs(pairs)
+    phases.end(
+        len(rows.order), before=partial(samples.of_pairs, pairs), after=partial(samples.of_sorted, rows)
+    )
+    return rows
 
 
-def _merge_and_reduce(job: Job, rows: Sorted, phases: Phases, final: bool) -> Table:
+def _sort_tables(job: Job, tables: Sequence[Table], phases: Phases) -> Sorted:
+    phases.begin("sort")
+    MemoryLimit(job).check(2 * sum(table.nbytes for table in tables))
+    rows = sort_tables(tables)
+    phases.end(
+        len(rows.order), before=partial(samples.of_tables, *tables), after=partial(samples.of_sorted, rows)
+    )
+    return rows
+
+
+def _merge(rows: Sorted, phases: Phases) -> Table:
     phases.begin("merge")
     table = merge(rows)
-    merged = partial(samples.of_tables, table)
-    phases.end(len(table), before=partial(samples.of_sorted, rows), after=merged)
+    phases.end(len(table), before=partial(samples.of_sorted, rows), after=partial(samples.of_tables, table))
+    return table
 
-    phases.begin("reduce")
+
+def _reduce(job: Job, merged: Table, witnesses: Witnesses, phases: Phases, final: bool) -> Table:
+    table = merged
     if final or job.is_associative:
-        table = Table(table.keys, reduce_values(job, table))
+        table = Table(merged.keys, reduce_values(job, merged), witnesses=tuple(witnesses))
     if final:
         table = finish(job, table)
-    phases.end(len(table), before=merged, after=partial(samples.of_tables, table))
+    phases.end(len(table), before=partial(samples.of_tables, merged), after=partial(samples.of_tables, table))
     return table

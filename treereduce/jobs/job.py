@@ -8,7 +8,7 @@ from typing import Any
 
 from treereduce.errors import UsageError, whole_number
 from treereduce.inputs import Columns
-from treereduce.jobs.reducers import built_in
+from treereduce.jobs.reducers import built_in, fields, top
 
 Function = Callable[..., Any]
 
@@ -74,7 +74,7 @@ class Job:
         object.__setattr__(self, "_asks_for", self._check_mapper(mapper))
         object.__setattr__(self, "name", self.name or name_of(mapper))
         if not built_in(self.reduce):
-            _require(self.reduce, "reduce", ("key", "values"), advice=" Or use one from treereduce.reducers.")
+            _check_reducer(self.reduce)
         if self.finish is not None:
             _require(self.finish, "finish", ("key", "value"))
         if self.memory_bytes is not None:
@@ -115,10 +115,27 @@ def name_of(function: object) -> str:
 
 
 def _signature(function: Any) -> inspect.Signature | None:
+    """The function's own signature, or that of the one it wraps if it only passes on its arguments."""
     try:
-        return inspect.signature(function, follow_wrapped=isinstance(function, Associative))
+        own = inspect.signature(
+            function.reduce if isinstance(function, Associative) else function, follow_wrapped=False
+        )
+        passes_on = all(
+            each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in own.parameters.values()
+        )
+        return inspect.signature(function) if passes_on else own
     except (TypeError, ValueError):
         return None
+
+
+def _check_reducer(reduce: object) -> None:
+    advice = " Or use one from treereduce.reducers."
+    if reduce is top or reduce is fields:
+        raise UsageError(f"Call {name_of(reduce)} to make a reducer, as in top(3) or fields(sum, max).")
+    _require(reduce, "reduce", ("key", "values"), advice=advice)
+    signature = _signature(reduce)
+    if signature is not None and list(signature.parameters)[1:2] == ["axis"]:
+        raise UsageError(f"Write reduce=lambda key, values: np.{name_of(reduce)}(values).{advice}")
 
 
 def _require(

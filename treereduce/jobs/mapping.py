@@ -40,7 +40,12 @@ def snapshot(value: Any) -> Any:
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
-    if kind is tuple or kind is list or kind is set:
+    if kind is tuple:
+        for item in value:
+            if type(item) not in _IMMUTABLE:
+                return tuple(map(snapshot, value))
+        return value
+    if kind is list or kind is set:
         return kind(value if _IMMUTABLE.issuperset(map(type, value)) else map(snapshot, value))
     if kind is dict:
         flat = _IMMUTABLE.issuperset(map(type, value.values()))
@@ -67,7 +72,7 @@ class RecordMapping:
         while True:
             keys, values = self._take(pairs, size)
             if keys:
-                yield keys, tighten(values)
+                yield keys, values
             if len(keys) < size:
                 return
             size = max(1, min(8 * size, BLOCK_PAIRS, BLOCK_BYTES * size // weigh(values)))
@@ -92,20 +97,33 @@ class RecordMapping:
                 yield output
             self._current = None
 
-    def _take(self, pairs: Iterator[Any], size: int) -> tuple[list[Any], list[Any]]:
-        keys, values, immutable = [], [], _IMMUTABLE
+    def _take(self, pairs: Iterator[Any], size: int) -> tuple[list[Any], Column]:
+        """The next pairs. This loop runs for every pair of every job, so each operation in it counts."""
+        keys, values = [], []
+        checked, changes = object(), 0
         try:
             for pair in islice(pairs, size):
-                if type(pair) is not tuple or len(pair) != 2:
+                if type(pair) is not tuple:
                     check_pair(pair)
-                key, value = pair
+                try:
+                    key, value = pair
+                except ValueError:
+                    check_pair(pair)
+                if value is not checked:  # often it is the same 1 again
+                    changes += 1
+                    if type(value) in _IMMUTABLE:
+                        checked = value
+                    else:
+                        value = snapshot(value)
                 keys.append(key)
-                values.append(value if type(value) in immutable else snapshot(value))
+                values.append(value)
         except USER_ERRORS as error:
             if self._current is None:  # reading the input failed
                 raise
             raise self._explain(error) from None
-        return keys, values
+        if changes == 1 and isinstance(one := tighten(values[:1]), np.ndarray):
+            return keys, one.repeat(len(values))
+        return keys, tighten(values)
 
     def _explain(self, error: BaseException) -> JobError:
         assert self._current is not None

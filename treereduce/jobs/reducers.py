@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from treereduce.errors import UsageError
+from treereduce.errors import UsageError, whole_number
 from treereduce.tables.columns import Array, Column, Fields, tighten, to_list
+from treereduce.tables.grouping import sum_integers
 
 __all__ = ["concat", "count", "distinct", "fields", "max", "mean", "min", "sum", "top", "union"]
 
@@ -74,6 +75,8 @@ class _Fold(Reducer):
         if self.ufunc is np.add and _may_overflow(partials):
             exact = np.add.reduceat(partials.astype(object), bounds[:-1])
             return tighten(list(exact))
+        if self.ufunc is np.add and partials.dtype == np.int64 and partials.ndim == 1:
+            return sum_integers(partials, bounds)
         with np.errstate(all="ignore"):  # Python's floats reach infinity and NaN without a warning
             return self.ufunc.reduceat(partials, bounds[:-1])
 
@@ -222,8 +225,7 @@ def top(k: int, key: Callable[[Any], Any] | None = None) -> Reducer:
 
     Equal values come in input order, and NaN is left out.
     """
-    if not isinstance(k, int) or k < 1:
-        raise UsageError(f"top() needs the number of values to keep, as in top(3), not {k!r}.")
+    k = whole_number("The k of top(k)", k)
     return _Fold(f"top({k})", partial(_largest, k, key), wrap=_alone)
 
 

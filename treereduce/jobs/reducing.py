@@ -82,6 +82,6 @@ def _fold(reducer: Reducer, table: Table) -> Column:
                 _fold(reducer, take_rows(table, rows))
         key, values = key_list(table.keys)[0], to_list(table.values)
         what = f"The reducer {reducer} failed on the key {brief(key)} with {brief(values)}"
-        text = any(isinstance(value, str) for value in values)
+        text = isinstance(error, TypeError) and "'str'" in str(error)
         hint = "Text is not a number: convert it in the mapper, with int() or float()." if text else ""
         raise failure(what, error, hint) from None

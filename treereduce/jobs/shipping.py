@@ -65,7 +65,9 @@ def _pack(job: Job, options: dict[str, Any]) -> bytes:
         if imported.keys() <= modules.keys():
             break
         modules |= imported
-    sources = {file: linecache.getlines(file) for file in {code.co_filename for code in pickler.code}}
+    files = {code.co_filename for code in pickler.code}
+    own = [file for file in files if pickling.is_local_file(file) or not os.path.isfile(file)]
+    sources = {file: lines for file in own if (lines := linecache.getlines(file))}
     return pickling.dumps(((_TOKEN, os.getpid()), pickled, sources))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -53,14 +53,18 @@ class Words:
     def __call__(self, line: str) -> Iterator[tuple[str, int]]:
         if not isinstance(line, str):
             raise TypeError(f"word count needs lines of text, not {type(line).__name__}; see read_text()")
-        return ((word, 1) for word in self._find(line.lower() if self.lower else line))
+        return ((word, 1) for word in self._finder()(line.lower() if self.lower else line) if word)
 
-    def _find(self, text: str) -> Iterable[str]:
-        if self.pattern is None:
-            return text.split()
-        if self.pattern.groups:
-            return filter(None, map(re.Match.group, self.pattern.finditer(text)))
-        return filter(None, self.pattern.findall(text))
+    def _finder(self) -> Callable[[str], list[str]]:
+        """The function from a text to its matches, some of which may be empty."""
+        pattern = self.pattern
+        if pattern is None:
+            return str.split
+        return (
+            (lambda text: [match[0] for match in pattern.finditer(text)])
+            if pattern.groups
+            else pattern.findall
+        )
 
     def count(
         self, batches: Callable[[], Iterator[Batch]], expected: int, limit: MemoryLimit
@@ -80,8 +84,10 @@ class Words:
             lines: Any = batch.records()
             if not all_are(str, lines):
                 return None
-            found = map(self._find, map(str.lower, lines) if self.lower else lines)
-            if counts := Counter(chain.from_iterable(found)):
+            found = map(self._finder(), map(str.lower, lines) if self.lower else lines)
+            counts = Counter(chain.from_iterable(found))
+            del counts[""]
+            if counts:
                 gatherer.add(gatherer.index.number(list(counts)), np.fromiter(counts.values(), np.int64))
         return gatherer.pairs()
 
@@ -120,7 +126,7 @@ class Words:
 
     def _match_in(self, runs: Pairs) -> Pairs:
         """Apply the pattern to each distinct run once, however often the run occurs."""
-        found = [list(self._find(run)) for run in key_list(runs.keys)]
+        found = list(map(self._finder(), key_list(runs.keys)))
         words = list(chain.from_iterable(found))
         gatherer = Gatherer(len(words), None)
         if words:

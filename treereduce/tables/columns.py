@@ -6,7 +6,7 @@ Whatever its form, a column stands for the Python values that `to_list` gives.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from operator import countOf
+from operator import countOf, itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,11 +46,21 @@ def all_are(kind: type, items: Sequence[Any]) -> bool:
     return countOf(map(type, items), kind) == len(items)
 
 
+def transpose(rows: list[Any]) -> list[list[Any]]:
+    """A list for each field, if the rows are all tuples of one length; otherwise none."""
+    if not all_are(tuple, rows) or countOf(map(len, rows), len(rows[0])) < len(rows):
+        return []
+    return [list(map(itemgetter(field), rows)) for field in range(len(rows[0]))]
+
+
 def tighten(column: Column) -> Column:
-    """The same values as an array, if they are all floats or all integers that fit 64 bits."""
+    """The same values in arrays, if they are all floats, all 64-bit integers, or short tuples of such."""
     if not isinstance(column, list) or not column:
         return column
     kind = type(column[0])
+    if kind is tuple and 0 < len(column[0]) <= 8 and {int, float}.issuperset(map(type, column[0])):
+        fields = tuple(map(tighten, transpose(column)))
+        return Fields(fields) if fields and all(isinstance(field, np.ndarray) for field in fields) else column
     if kind not in (int, float) or not all_are(kind, column):
         return column
     try:

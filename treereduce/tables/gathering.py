@@ -49,7 +49,7 @@ class KeyIndex:
     def number(self, keys: Column) -> Array:
         """The number of each of one key or more."""
         self._seen += len(keys)
-        many = len(self._numbering) > SMALL_DICT or not isinstance(keys, list)
+        many = len(self._numbering) > SMALL_DICT or not isinstance(keys, list) or len(keys) > 8 * SMALL_DICT
         if self._packed or (self._may_pack and many and kernels.pay_off(self._seen, self._expected)):
             earlier = list(self._numbering)
             fit = not earlier or self._number_packed(earlier) is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -52,18 +52,18 @@ def sort_pairs(pairs: Pairs) -> Sorted:
 def sort_tables(tables: Sequence[Table]) -> Sorted:
     """Sort the rows of several tables by key. Equal keys keep the order of the tables."""
     tables = [table for table in tables if len(table)]
-    values = concat([table.values for table in tables])
-    sizes = [np.diff(table.bounds) for table in tables if table.bounds is not None]
-
-    def for_each_value(groups: Array) -> Array:
-        return groups.repeat(np.concatenate(sizes)) if sizes else groups
-
+    keys: Keys
     if packed := _all_packed([table.keys for table in tables]):
-        keys, places = _interleave(packed)
-        return Sorted(keys, *arrange(for_each_value(places), len(keys)), values)
-    numbering = Numbering()
-    groups = numbering.number(list(chain.from_iterable(key_list(table.keys) for table in tables)))
-    return sort_pairs(Pairs(list(numbering), for_each_value(groups), values))
+        keys, order, bounds = _interleave(packed)
+    else:
+        numbering = Numbering()
+        groups = numbering.number(list(chain.from_iterable(key_list(table.keys) for table in tables)))
+        rows = sort_pairs(Pairs(list(numbering), groups, []))
+        keys, order, bounds = rows.keys, rows.order, rows.bounds
+    if unreduced := [table.bounds for table in tables if table.bounds is not None]:
+        order, edges = positions_in(_joined(unreduced), order)
+        bounds = edges.take(bounds)
+    return Sorted(keys, order, bounds, concat([table.values for table in tables]))
 
 
 def merge(rows: Sorted) -> Table:
@@ -85,7 +85,37 @@ def arrange(groups: Array, count: int) -> tuple[Array, Array]:
     return order, bounds[:-1]
 
 
-def pack_keys(keys: list[Any]) -> PackedKeys | None:
+def sum_integers(values: Array, bounds: Array) -> Array:
+    """The sum of each stretch. Unlike a sum of floats, it is the same whether or not kernels compute it."""
+    if not kernels.pay_off(len(bounds)):
+        return np.add.reduceat(values, bounds[:-1])
+    from treereduce.tables.kernels.ordering import sum_stretches
+
+    sums = np.empty(len(bounds) - 1, np.int64)
+    sum_stretches(values, bounds, sums)
+    return sums
+
+
+def positions_in(bounds: Array, stretches: Array) -> tuple[Array, Array]:
+    """The positions within the chosen stretches, one stretch after another, and the bounds among them."""
+    starts = bounds.take(stretches)
+    sizes = bounds[1:].take(stretches) - starts
+    edges = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=edges[1:])
+    positions = (starts - edges[:-1]).repeat(sizes)
+    positions += np.arange(len(positions))
+    return positions, edges
+
+
+def _joined(all_bounds: list[Array]) -> Array:
+    """The bounds of several columns, once these are concatenated."""
+    firsts = accumulate((bounds[-1] for bounds in all_bounds), initial=0)
+    return np.concatenate(
+        [[0], *(bounds[1:] + first for bounds, first in zip(all_bounds, firsts, strict=False))]
+    )
+
+
+def _pack_keys(keys: list[Any]) -> PackedKeys | None:
     """One distinct key or more in columnar form, in the same order, if they have one."""
     from treereduce.tables.kernels.hashing import StringIndex
 
@@ -101,24 +131,28 @@ def _all_packed(columns: list[Keys]) -> list[PackedKeys]:
     """The keys of every table in one columnar layout, or none if that is impossible or would not pay."""
     if not kernels.pay_off(sum(map(len, columns))):
         return []
-    packed = [pack_keys(keys) if isinstance(keys, list) else keys for keys in columns]
+    packed = [_pack_keys(keys) if isinstance(keys, list) else keys for keys in columns]
     alike = [keys for keys in packed if keys and packed[0] and keys.layout == packed[0].layout]
     return alike if len(alike) == len(columns) else []
 
 
-def _interleave(columns: list[PackedKeys]) -> tuple[PackedKeys, Array]:
-    """The union of sorted keys, and the place in it of each key given."""
+def _interleave(columns: list[PackedKeys]) -> tuple[PackedKeys, Array, Array]:
+    """The union of sorted keys, with the order and the bounds that bring equal keys together."""
     from treereduce.tables.kernels.ordering import merge_strings
 
     if len(columns) == 1:
-        return columns[0], np.arange(len(columns[0]))
+        return columns[0], np.arange(len(columns[0])), np.arange(len(columns[0]) + 1)
     if len(columns) > 2:
         half = len(columns) // 2
-        (a, a_places), (b, b_places) = _interleave(columns[:half]), _interleave(columns[half:])
-        union, places = _interleave([a, b])
-        return union, np.concatenate((places.take(a_places), places[len(a) :].take(b_places)))
+        (a, a_order, a_bounds), (b, b_order, b_bounds) = (
+            _interleave(columns[:half]),
+            _interleave(columns[half:]),
+        )
+        union, order, bounds = _interleave([a, b])
+        positions, edges = positions_in(_joined([a_bounds, b_bounds]), order)
+        return union, np.concatenate((a_order, b_order + len(a_order))).take(positions), edges.take(bounds)
     a, b = columns
     data = np.empty(len(a.data) + len(b.data), np.uint8)
-    offsets, places = np.empty(len(a) + len(b) + 1, np.int64), np.empty(len(a) + len(b), np.int64)
-    count = merge_strings(a.data, a.offsets, b.data, b.offsets, data, offsets, places)
-    return PackedKeys(a.layout, data[: offsets[count]], offsets[: count + 1]), places
+    offsets, order, bounds = (np.empty(len(a) + len(b) + extra, np.int64) for extra in (1, 0, 1))
+    count = merge_strings(a.data, a.offsets, b.data, b.offsets, data, offsets, order, bounds)
+    return PackedKeys(a.layout, data[: offsets[count]], offsets[: count + 1]), order, bounds[: count + 1]

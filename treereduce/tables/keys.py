@@ -68,12 +68,12 @@ def sort_order(keys: list[Any]) -> list[int]:
             return sorted(positions, key=keys.__getitem__)
     try:
         return sorted(positions, key=[sort_key(key) for key in keys].__getitem__)
-    except TypeError:
+    except TypeError:  # as for datetimes with and without a time zone
         return sorted(positions, key=[sort_key(key, by_repr=True) for key in keys].__getitem__)
 
 
 def sort_key(key: Any, by_repr: bool = False) -> tuple[Any, ...]:
-    """A stand-in for the key that compares with that of any other. `by_repr` serves types without `<`."""
+    """A stand-in for the key that compares with that of any other. `by_repr` distrusts the types' `<`."""
     if key is None:
         return (_NONE,)
     if isinstance(key, str):
@@ -95,4 +95,7 @@ def sort_key(key: Any, by_repr: bool = False) -> tuple[Any, ...]:
             f"A key of type {kind.__name__} equals only itself, so its copies on two engines would never "
             "meet. Give the class __eq__ and __hash__ (@dataclass(frozen=True) does), or use a tuple."
         )
-    return _OTHER, kind.__qualname__, _ADDRESS.sub("", repr(key)) if by_repr else key
+    with suppress(TypeError):
+        if not by_repr and not key < key:
+            return _OTHER, kind.__qualname__, key
+    return _OTHER, kind.__qualname__, _ADDRESS.sub("", repr(key))

@@ -6,13 +6,12 @@ its fields in a row, with a zero byte after each str. So one set of kernels serv
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from operator import countOf, itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from treereduce.tables import kernels
-from treereduce.tables.columns import Array, Column, Fields, Strings, all_are, tighten, to_list
+from treereduce.tables.columns import Array, Column, Fields, Strings, all_are, tighten, to_list, transpose
 from treereduce.tables.keys import is_number
 
 Layout: TypeAlias = type | tuple[type, ...]
@@ -99,16 +98,13 @@ def _integers(data: Array) -> Array:
 def encode(keys: Column) -> tuple[Layout, Strings] | None:
     """The layout and the bytes of one key or more, if they have a columnar form. This needs the kernels."""
     if isinstance(keys, list) and type(keys[0]) is tuple:
-        width = len(keys[0])
-        if not width or not all_are(tuple, keys) or countOf(map(len, keys), width) < len(keys):
-            return None
-        keys = Fields(tuple(list(map(itemgetter(field), keys)) for field in range(width)))
+        keys = Fields(tuple(transpose(keys)))
     if not isinstance(keys, Fields):
         return _encode_field(keys)
     if any(isinstance(field, Strings) and not field.data.all() for field in keys.columns):
         return None
     fields = [field for field in map(_encode_field, keys.columns) if field is not None]
-    return _join_fields(fields) if len(fields) == len(keys.columns) else None
+    return _join_fields(fields) if 0 < len(fields) == len(keys.columns) else None
 
 
 def _encode_field(keys: Column) -> tuple[type, Strings] | None:

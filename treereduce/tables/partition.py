@@ -4,7 +4,7 @@ import numpy as np
 
 from treereduce.tables import kernels
 from treereduce.tables.columns import Array, take
-from treereduce.tables.grouping import arrange
+from treereduce.tables.grouping import arrange, positions_in
 from treereduce.tables.packed import Keys, encode_key, key_list, take_keys
 from treereduce.tables.table import Table
 
@@ -23,12 +23,8 @@ def take_rows(table: Table, rows: Array) -> Table:
     keys = take_keys(table.keys, rows)
     if table.bounds is None:
         return Table(keys, take(table.values, rows))
-    starts = table.bounds[rows]
-    sizes = table.bounds[rows + 1] - starts
-    bounds = np.concatenate(([0], sizes.cumsum()))
-    return Table(
-        keys, take(table.values, (starts - bounds[:-1]).repeat(sizes) + np.arange(bounds[-1])), bounds
-    )
+    positions, bounds = positions_in(table.bounds, rows)
+    return Table(keys, take(table.values, positions), bounds)
 
 
 def _parts_of(keys: Keys, parts: int) -> Array:

@@ -5,6 +5,7 @@ engines may not have, or may have imported before an edit.
 """
 
 import io
+import marshal
 import os
 import pickle
 import site
@@ -75,6 +76,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return self._file.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle would drop the file's name, which tracebacks need
+            self.code.append(value)
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, ModuleType) and is_local(value):
             skipped = "__builtins__", "__loader__", "__spec__"
             contents = {name: item for name, item in vars(value).items() if name not in skipped}
@@ -86,10 +90,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             by_value = module is None or module.__name__ == "__main__" or is_local(module)
             return (_cached, (value.__wrapped__, value.cache_parameters())) if by_value else NotImplemented
         reduced = self._by_value(value, module) if is_local(module) else super().reducer_override(value)
-        if reduced is NotImplemented or len(reduced) < 6:
-            return reduced
-        if isinstance(value, FunctionType):
-            self.code.append(value.__code__)
+        if reduced is NotImplemented or isinstance(value, FunctionType) or len(reduced) < 6:
             return reduced
         if value not in _copies:
             _originals.add(value)

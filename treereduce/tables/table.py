@@ -23,11 +23,14 @@ class Table:
 
     A reduced table has one value for each key and no `bounds`. Otherwise key i has the values from
     `bounds[i]` up to `bounds[i + 1]`, at least one, in input order.
+
+    `witnesses` are a few pairs as the mapper gave them, for testing a reducer on several chunks' values.
     """
 
     keys: Keys
     values: Column
     bounds: Array | None = None
+    witnesses: tuple[tuple[Any, Any], ...] = ()
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -42,18 +45,18 @@ class Table:
 
 
 def pack(table: Table) -> Payload:
-    """The table as frames to send or keep: a pickle, then the large arrays, uncopied."""
+    """The table as frames to send or keep: a pickle, then the large arrays."""
     frames: Payload = []
 
-    def describe(array: Array) -> tuple[Any, ...]:
+    def describe(array: Array, rising: bool) -> tuple[Any, ...]:
         if array.nbytes < FRAME_BYTES:
-            return array.tobytes(), array.dtype.str, array.shape
-        frames.append(np.ascontiguousarray(array).data.cast("B").toreadonly())
-        return len(frames), array.dtype.str, array.shape
+            return array.tobytes(), array.dtype.str, array.dtype.str, array.shape, False
+        sent = _narrowed(_steps(array) if rising else array)
+        frames.append(np.ascontiguousarray(sent).data.cast("B").toreadonly())
+        return len(frames), sent.dtype.str, array.dtype.str, array.shape, rising
 
-    outline = [_convert(part, describe) for part in (table.keys, table.values, table.bounds)]
     try:
-        return [pickling.dumps(outline), *frames]
+        return [pickling.dumps(_convert(vars(table), describe)), *frames]
     except Exception as error:
         raise JobError(
             f"A key or value cannot be sent between engines: {error}. "
@@ -62,20 +65,40 @@ def pack(table: Table) -> Payload:
 
 
 def unpack(payload: Payload) -> Table:
-    """A table from its frames. Its objects are new and its arrays read-only, so the frames cannot change."""
+    """A table from its frames. Its objects are new, so nothing done to it can change the frames."""
 
-    def rebuild(description: tuple[Any, ...]) -> Array:
-        place, dtype, shape = description
-        array = np.frombuffer(payload[place] if isinstance(place, int) else place, dtype).reshape(shape)
-        return array if array.flags.aligned else array.copy()
+    def rebuild(description: tuple[Any, ...], _: bool) -> Array:
+        place, sent_as, dtype, shape, rising = description
+        sent = np.frombuffer(payload[place] if isinstance(place, int) else place, sent_as).reshape(shape)
+        array = sent.astype(dtype, copy=rising or not sent.flags.aligned)
+        return array.cumsum(out=array) if rising else array
 
-    return Table(*(_convert(part, rebuild) for part in pickling.loads(payload[0])))
+    return Table(**_convert(pickling.loads(payload[0]), rebuild))
 
 
-def _convert(part: Any, change: Callable[[Any], Any]) -> Any:
-    """A part of a table with each array, or each description of one, changed."""
-    if isinstance(part, PackedKeys):
-        return PackedKeys(part.layout, change(part.data), change(part.offsets))
-    if isinstance(part, Fields):
-        return Fields(tuple(_convert(column, change) for column in part.columns), part.names)
-    return change(part) if isinstance(part, np.ndarray | tuple) else part
+def _convert(table: dict[str, Any], change: Callable[[Any, bool], Any]) -> dict[str, Any]:
+    """A table's fields with each array, or its description, changed. Offsets are marked as rising."""
+
+    def convert(part: Any) -> Any:
+        if isinstance(part, PackedKeys):
+            return PackedKeys(part.layout, change(part.data, False), change(part.offsets, True))
+        if isinstance(part, Fields):
+            return Fields(tuple(map(convert, part.columns)), part.names)
+        return part if isinstance(part, list) else change(part, False)
+
+    bounds = None if table["bounds"] is None else change(table["bounds"], True)
+    return table | {"keys": convert(table["keys"]), "values": convert(table["values"]), "bounds": bounds}
+
+
+def _steps(offsets: Array) -> Array:
+    """The differences of offsets that rise from 0, in 32 bits if they must fit."""
+    steps = np.zeros(len(offsets), np.int32 if offsets[-1] < 2**31 else np.int64)
+    np.subtract(offsets[1:], offsets[:-1], out=steps[1:], casting="unsafe")
+    return steps
+
+
+def _narrowed(array: Array) -> Array:
+    """Counts and lengths are mostly small, and in their narrowest type halve what a table takes to send."""
+    if array.dtype.kind != "i" or array.min() < 0:
+        return array
+    return array.astype(np.min_scalar_type(array.max()), copy=False)

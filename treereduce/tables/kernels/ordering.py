@@ -12,6 +12,7 @@ from treereduce.tables.kernels.base import (
     OUT_INTS,
     OUT_WORDS,
     SPANS,
+    WORDS,
     append,
     compare,
     i64,
@@ -20,7 +21,7 @@ from treereduce.tables.kernels.base import (
     u64,
     word_before,
 )
-from treereduce.tables.kernels.intrinsics import prefetch, swap_bytes, trailing_zeros
+from treereduce.tables.kernels.intrinsics import prefetch, trailing_zeros
 
 # Runs longer than this go to numpy, whose sort is vectorised and never quadratic.
 SHORT_RUN = 48
@@ -29,22 +30,31 @@ SHORT_RUN = 48
 def sort_strings(data: Array, offsets: Array) -> Array:
     """The positions of distinct strings, in byte order.
 
-    This is a radix sort from the front whose digits are several bytes wide. Each string is a word
-    (digit, bytes in the digit, position), so sorting words sorts by digit. Each run of equal digits
-    is then sorted by its next digit. The work is linear in the bytes that tell the strings apart.
+    This is a radix sort from the front whose digits stand for several bytes: the more, the fewer byte
+    values are in use. Each string is a word (digit, position), so sorting words sorts by digit. Each run
+    of equal digits is then sorted by its next digit. The work is linear in the strings' bytes.
     """
     count = len(offsets) - 1
-    words = np.arange(count, dtype=np.uint64)
-    bits = max(8, count.bit_length())
+    words, codes = np.arange(count, dtype=np.uint64), np.zeros(256, np.uint64)
+    _mark_bytes(data, codes)
+    codes = codes.cumsum()  # each byte's rank among those in use, from 1; a string's end is 0
+    bits = count.bit_length()
+    width = (64 - bits) // max(4, int(codes[-1]).bit_length())
     # Rows of (start, stop, depth). Runs waiting here are disjoint and have two strings or more.
-    runs = np.empty(3 * (count // 2 + 2), np.int64)
+    runs = np.empty(3 * (count // 2 + 1), np.int64)
     runs[:3] = 0, count, 0
-    top = _sort_short_runs(data, offsets, words, bits, runs, 3 if count > 1 else 0, 0)
+    top = _sort_short_runs(data, offsets, codes, words, bits, width, runs, 3 if count > 1 else 0, 0)
     while top:
         words[runs[top - 3] : runs[top - 2]].sort()
-        top = _sort_short_runs(data, offsets, words, bits, runs, top, 1)
+        top = _sort_short_runs(data, offsets, codes, words, bits, width, runs, top, 1)
     words &= u64((1 << bits) - 1)
     return words.view(np.int64)
+
+
+@kernel(BYTES, OUT_WORDS)
+def _mark_bytes(data: Array, used: Array) -> None:
+    for i in range(len(data)):
+        used[data[i]] = 1
 
 
 @inline
@@ -65,14 +75,16 @@ def _skip_shared(data: Array, offsets: Array, run: Array, mask: int, depth: int)
 
 
 @inline
-def _load_digits(data: Array, offsets: Array, run: Array, mask: int, bits: int, depth: int) -> None:
-    width = (61 - bits) // 8
+def _load_digits(
+    data: Array, offsets: Array, codes: Array, run: Array, bits: int, width: int, depth: int
+) -> None:
+    code_bits, mask = u64((64 - bits) // width), (u64(1) << u64(bits)) - u64(1)
     for j in range(len(run)):
-        i = i64(run[j] & mask)
-        at = offsets[i] + depth
-        size = min(offsets[i + 1] - at, width)
-        digit = swap_bytes(word_before(data, at, at + size))
-        run[j] = digit | u64(size) << u64(bits) | u64(i)
+        i = run[j] & mask
+        at, end, digit = offsets[i] + depth, offsets[i + u64(1)], u64(0)
+        for k in range(at, at + width):
+            digit = digit << code_bits | codes[data[u64(min(k, len(data) - 1))]] * u64(k < end)
+        run[j] = digit << u64(bits) | i
 
 
 @inline
@@ -96,25 +108,33 @@ def _fetch_ahead(data: Array, offsets: Array, words: Array, mask: int, runs: Arr
             prefetch(data, offsets[words[j] & mask] + runs[top - 10])
 
 
-@kernel(BYTES, INTS, OUT_WORDS, INT, OUT_INTS, INT, INT)
+@kernel(BYTES, INTS, WORDS, OUT_WORDS, INT, INT, OUT_INTS, INT, INT)
 def _sort_short_runs(
-    data: Array, offsets: Array, words: Array, bits: int, runs: Array, top: int, is_sorted: int
+    data: Array,
+    offsets: Array,
+    codes: Array,
+    words: Array,
+    bits: int,
+    width: int,
+    runs: Array,
+    top: int,
+    is_sorted: int,
 ) -> int:
     """Work through the stack of runs until it is empty, or the caller must sort the run on top of it."""
-    mask, width = (u64(1) << u64(bits)) - u64(1), (61 - bits) // 8
+    mask = (u64(1) << u64(bits)) - u64(1)
     while top:
         start, stop, depth = runs[top - 3], runs[top - 2], runs[top - 1]
         run = words[start:stop]
         if not is_sorted:
             depth = runs[top - 1] = _skip_shared(data, offsets, run, mask, depth)
-            _load_digits(data, offsets, run, mask, bits, depth)
+            _load_digits(data, offsets, codes, run, bits, width, depth)
             if len(run) > SHORT_RUN:
                 break
             _insertion_sort(run)
         top, is_sorted, tie = top - 3, 0, 0
         for j in range(1, len(run) + 1):
             if j == len(run) or run[j] ^ run[tie] > mask:
-                if j - tie > 1 and i64(run[tie] >> u64(bits)) & 7 == width:
+                if j - tie > 1:
                     runs[top], runs[top + 1], runs[top + 2] = start + tie, start + j, depth + width
                     top += 3
                 tie = j
@@ -143,27 +163,52 @@ def write_field(data: Array, starts: Array, ends: Array, out: Array, cursors: Ar
         cursors[i] = at + length
 
 
-@kernel(BYTES, INTS, BYTES, INTS, OUT_BYTES, OUT_INTS, OUT_INTS)
+@kernel(BYTES, INTS, BYTES, INTS, OUT_BYTES, OUT_INTS, OUT_INTS, OUT_INTS)
 def merge_strings(
-    a: Array, a_offsets: Array, b: Array, b_offsets: Array, out: Array, offsets: Array, places: Array
+    a: Array,
+    a_offsets: Array,
+    b: Array,
+    b_offsets: Array,
+    out: Array,
+    offsets: Array,
+    order: Array,
+    bounds: Array,
 ) -> int:
-    """The union of two sorted lists, and its size. `places` says where a's strings went, and then b's."""
+    """Write the union of two sorted lists, and return its size.
+
+    With b's strings numbered after a's, string k of the union is those in `order[bounds[k]:bounds[k + 1]]`.
+    """
     a_count, b_count = len(a_offsets) - 1, len(b_offsets) - 1
-    i = j = count = size = offsets[0] = 0
+    i = j = count = size = offsets[0] = bounds[0] = 0
     while i < a_count and j < b_count:
         a_at, a_end = a_offsets[u64(i)], a_offsets[u64(i + 1)]
         b_at, b_end = b_offsets[u64(j)], b_offsets[u64(j + 1)]
-        order = compare(a, a_at, a_end, b, b_at, b_end)
-        # Which side is next cannot be predicted, so both places are written, and one perhaps again.
-        places[u64(i)] = places[u64(a_count + j)] = count
-        data, at, end = (a, a_at, a_end) if order <= 0 else (b, b_at, b_end)
-        size = offsets[u64(count + 1)] = append(out, size, data, at, end)
-        i, j, count = i + (order <= 0), j + (order >= 0), count + 1
+        sign = compare(a, a_at, a_end, b, b_at, b_end)
+        from_a, from_b = i64(sign <= 0), i64(sign >= 0)
+        # Which side is next cannot be predicted, so both are written; the next turn overwrites a wrong one.
+        order[u64(i + j)] = i
+        order[u64(i + j + from_a)] = a_count + j
+        data, at, end = (a, a_at, a_end) if from_a else (b, b_at, b_end)
+        size = append(out, size, data, at, end)
+        i, j, count = i + from_a, j + from_b, count + 1
+        offsets[u64(count)], bounds[u64(count)] = size, i + j
     data, rest, first = (a, a_offsets[i:], i) if i < a_count else (b, b_offsets[j:], a_count + j)
     for k in range(len(rest) - 1):
-        places[first + k] = count + k
         size = offsets[count + k + 1] = append(out, size, data, rest[k], rest[k + 1])
+        order[i + j + k], bounds[count + k + 1] = first + k, i + j + k + 1
     return count + len(rest) - 1
+
+
+@kernel(INTS, INTS, OUT_INTS)
+def sum_stretches(values: Array, bounds: Array, sums: Array) -> None:
+    """Sum the values between each two bounds."""
+    for group in range(len(sums)):
+        # Most stretches have one value or two, in no order that a branch could predict.
+        start, stop = bounds[group], bounds[group + 1]
+        total = values[u64(start)] + values[u64(stop - 1)] * i64(stop - start > 1)
+        for i in range(start + 1, stop - 1):
+            total += values[u64(i)]
+        sums[group] = total
 
 
 @kernel(INTS, OUT_INTS, OUT_INTS)

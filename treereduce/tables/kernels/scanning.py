@@ -21,7 +21,7 @@ from treereduce.tables.kernels.base import (
 from treereduce.tables.kernels.intrinsics import bytes_between, count_ones, trailing_zeros
 
 # Few enough that their edges stay in a core's cache until they are hashed.
-WORDS_AT_ONCE = 1 << 14
+WORDS_AT_ONCE = 1 << 15
 
 
 class Scanner:
