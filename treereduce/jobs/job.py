@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial, update_wrapper
+from types import FunctionType
 from typing import Any
 
 from treereduce.errors import UsageError, whole_number
@@ -116,14 +117,10 @@ def name_of(function: object) -> str:
 
 def _signature(function: Any) -> inspect.Signature | None:
     """The function's own signature, or that of the one it wraps if it only passes on its arguments."""
+    function = function.reduce if isinstance(function, Associative) else function
+    names_arguments = isinstance(function, FunctionType) and function.__code__.co_argcount > 0
     try:
-        own = inspect.signature(
-            function.reduce if isinstance(function, Associative) else function, follow_wrapped=False
-        )
-        passes_on = all(
-            each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in own.parameters.values()
-        )
-        return inspect.signature(function) if passes_on else own
+        return inspect.signature(function, follow_wrapped=not names_arguments)
     except (TypeError, ValueError):
         return None
 
