@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from treereduce.inputs import read_csv, read_jsonl, read_parquet, read_text
     from treereduce.jobs import Job, associative, check, reducers, run_inline
     from treereduce.plan import Topology, schedule
-    from treereduce.protocol import faults
+    from treereduce.protocol import faults, presets
     from treereduce.protocol.gossip import Detector
     from treereduce.runtime.cluster import Cluster, attach
     from treereduce.runtime.run import Run
@@ -56,6 +56,7 @@ __all__ = [
     "faults",
     "jobs",
     "load_trace",
+    "presets",
     "read_csv",
     "read_jsonl",
     "read_parquet",
@@ -67,7 +68,13 @@ __all__ = [
 ]
 
 # Names are imported on first use, so that each process loads only what its role needs.
-_MODULES = {"jobs": "jobs", "sim": "sim", "faults": "protocol.faults", "reducers": "jobs.reducers"}
+_MODULES = {
+    "jobs": "jobs",
+    "sim": "sim",
+    "faults": "protocol.faults",
+    "presets": "protocol.presets",
+    "reducers": "jobs.reducers",
+}
 _NAMES = {
     "inputs": ("read_csv", "read_jsonl", "read_parquet", "read_text"),
     "jobs": ("Job", "associative", "check", "run_inline"),

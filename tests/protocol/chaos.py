@@ -12,11 +12,12 @@ from random import Random
 from tests.protocol.scenario import RUN, Scenario
 from treereduce.errors import ClusterError
 from treereduce.plan import Topology
-from treereduce.protocol import faults
+from treereduce.protocol import faults, presets
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import HEAD, TRACKER, Exit
 from treereduce.protocol.orders import Controls
 from treereduce.protocol.spec import EVERY_ENGINE, Policy
+from treereduce.runtime.submission import policy_of
 from treereduce.sim.world import USER
 
 TOPOLOGIES = [
@@ -26,6 +27,7 @@ TOPOLOGIES = [
     "forest",
     Topology(fan_in=3),
     Topology(fan_in=None, partitions=2),
+    Topology(per_chunk=True),
     lambda rank, ranks: (rank - 1) // 2,
 ]
 
@@ -57,11 +59,22 @@ class Chaos:
             master=random.choice(["notebook", "engine"]),
             patience_s=100,
         )
+        topology = random.choice(TOPOLOGIES if ranks <= 16 else TOPOLOGIES[:6])
+        if random.random() < 0.25:
+            rival = random.choice([presets.hadoop, presets.bitdew])(reducers=random.randint(1, 3))
+            topology = rival.topology
+            policy = policy_of(0, None, 1, (None, None, None), policy.backups, policy.master, 100, rival)
+        elif random.random() < 0.25:
+            policy = policy._replace(
+                delivery=random.choice(["push", "pull", "preload"]),
+                redo_finished=random.random() < 0.5,
+                failover=random.random() < 0.5,
+            )
         self.run.submit(
             ranks,
             random.randint(ranks, (5 if ranks <= 8 else 2) * ranks),
             policy,
-            topology=random.choice(TOPOLOGIES if ranks <= 16 else TOPOLOGIES[:6]),
+            topology=topology,
             controls=Controls(pace=random.choice([0, 0, 0, 0.05])),
             faults=[self.scripted() for _ in range(random.choice([0, 0, 1, 2]))],
             detach=random.random() < 0.2,

@@ -45,7 +45,7 @@ def check_scheduler(scheduler):
         (step, s.id) for s in seats.values() for step in [*s.maps, *s.merges, s.running] if step is not None
     ]
     assert sorted(given) == sorted((step, e) for step, engines in scheduler.attempts.items() for e in engines)
-    if not seats or scheduler.holds or scheduler.error:
+    if not seats or scheduler.holds or scheduler.preloading or scheduler.error:
         return
     assert all(engine in seats for engine in scheduler.rank_engine), "a rank has no engine"
     for step in wanted:

@@ -44,7 +44,8 @@ class Plan:
         self.shape = shape
         self.ranks = len(shape.order)
         self.chunks = chunks
-        if 2 * chunks + len(shape.meetings) * shape.partitions + self.ranks * shape.partitions > MAX_STEPS:
+        senders = chunks if shape.per_chunk else self.ranks
+        if 2 * chunks + (len(shape.meetings) + senders) * shape.partitions > MAX_STEPS:
             raise UsageError(
                 f"{chunks:,} chunks on {self.ranks:,} ranks with {shape.partitions:,} key partitions pass "
                 f"the limit of {MAX_STEPS:,} steps. Use larger chunks or fewer partitions."
@@ -56,17 +57,20 @@ class Plan:
 
         cuts = [-(-place * chunks // self.ranks) for place in range(self.ranks + 1)]
         self.shares = {rank: range(cuts[place], cuts[place + 1]) for place, rank in enumerate(shape.order)}
-        mapped = {rank: [self._map(rank, chunk) for chunk in share] for rank, share in self.shares.items()}
-        held = {rank: self._bracket(rank, partials) for rank, partials in mapped.items()}
+        held = {rank: [self._map(rank, chunk) for chunk in share] for rank, share in self.shares.items()}
+        if not shape.per_chunk:
+            held = {rank: [self._bracket(rank, partials)] for rank, partials in held.items()}
 
         self.first_part = len(self.values)  # from here on, if there are partitions, values cover one each
         if shape.partitions == 1:
             self.roots: tuple[int, ...] = (self._climb(held, 0),)
             self.first_part = len(self.values)
         else:
-            parts = {rank: self._split(rank, partial) for rank, partial in held.items()}
+            cut = {rank: [self._split(rank, partial) for partial in own] for rank, own in held.items()}
             self.roots = tuple(
-                self._climb({rank: own[partition] for rank, own in parts.items()}, partition)
+                self._climb(
+                    {rank: [parts[partition] for parts in own] for rank, own in cut.items()}, partition
+                )
                 for partition in range(shape.partitions)
             )
 
@@ -92,22 +96,25 @@ class Plan:
         spans = [self.values[partial]._replace(partition=part) for part in range(self.shape.partitions)]
         return self._add("split", rank, 0, [partial], spans)
 
-    def _climb(self, held: dict[int, int], partition: int) -> int:
+    def _climb(self, held: dict[int, list[int]], partition: int) -> int:
         """Add one tree. The digits of `partition` say who receives, so that tree p ends at rank p."""
         fan_in = self.shape.fan_in
         place = {rank: rank for rank in held}
         for meeting in self.shape.meetings:
             digit = partition // fan_in ** (meeting.round - 1) % fan_in if partition else 0
             first, receiver = meeting.ranks[0], place[meeting.ranks[digit % len(meeting.ranks)]]
-            held[first] = self._combine(receiver, meeting.round, [held[rank] for rank in meeting.ranks])
+            inputs = [partial for rank in meeting.ranks for partial in held[rank]]
+            held[first] = [self._combine(receiver, meeting.round, inputs)]
             place[first] = receiver
-        return held[0]
+        return held[0][0]
 
     def _combine(self, rank: int, round: int, inputs: list[int]) -> int:
         span = self.values[inputs[0]]._replace(stop=self.values[inputs[-1]].stop)
         return self._add("combine", rank, round, inputs, [span])[0]
 
-    def _add(self, kind: Kind, rank: int, round: int, inputs: list[int], spans: list[Span]) -> tuple[int, ...]:
+    def _add(
+        self, kind: Kind, rank: int, round: int, inputs: list[int], spans: list[Span]
+    ) -> tuple[int, ...]:
         outputs = tuple(range(len(self.values), len(self.values) + len(spans)))
         self.consumer.update(dict.fromkeys(inputs, len(self.steps)))
         self.producer.update(dict.fromkeys(outputs, len(self.steps)))

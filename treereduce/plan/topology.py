@@ -25,6 +25,7 @@ class Shape(NamedTuple):
     meetings: tuple[Meeting, ...]
     fan_in: int = 2
     partitions: int = 1
+    per_chunk: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,21 +33,31 @@ class Topology:
     """A tree of some fan-in, for all keys together or once for each key partition.
 
     `Topology(fan_in=4)` is a wider tree. `Topology(fan_in=None, partitions=3)` is Hadoop's shuffle
-    to three reducers. None stands for the number of ranks.
+    to three reducers. None stands for the number of ranks. With `per_chunk`, a rank does not first
+    combine the partials of its own chunks: as in Hadoop, each is sent by itself.
     """
 
     fan_in: int | None = 2
     partitions: int | None = 1
+    per_chunk: bool = False
+
+    def __post_init__(self) -> None:
+        if self.fan_in is not None:
+            whole_number("fan_in", self.fan_in, least=2)
+        if self.partitions is not None:
+            whole_number("partitions", self.partitions)
 
     def shape(self, ranks: int) -> Shape:
-        fan_in = max(ranks, 2) if self.fan_in is None else whole_number("fan_in", self.fan_in, least=2)
-        partitions = ranks if self.partitions is None else whole_number("partitions", self.partitions)
+        fan_in = max(ranks, 2) if self.fan_in is None else int(self.fan_in)
+        partitions = ranks if self.partitions is None else int(self.partitions)
         meetings = tuple(
             Meeting(number, tuple(group))
             for number, groups in enumerate(rounds(ranks, fan_in), start=1)
             for group in groups
         )
-        return Shape(self.name, tuple(range(ranks)), meetings, fan_in, partitions if meetings else 1)
+        if not meetings:  # a lone rank has nobody to share keys with, or to send to
+            return Shape(self.name, (0,), ())
+        return Shape(self.name, tuple(range(ranks)), meetings, fan_in, partitions, bool(self.per_chunk))
 
     @property
     def name(self) -> str:

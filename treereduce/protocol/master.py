@@ -41,7 +41,6 @@ from treereduce.protocol.scheduler import Blame, Scheduler, Snapshot
 from treereduce.protocol.spec import RunSpec
 from treereduce.trace.events import Event
 
-TICK_S = 0.1
 CHECKPOINT_S = 0.25  # or longer, in a paced run or a large plan
 QUIET_S = 10.0  # after this long with no report, the run says what it waits for
 OUTSIDE_SIGNALS = (None, -1, -2, -9, -15)  # unknown, SIGHUP, SIGINT, SIGKILL, SIGTERM
@@ -96,9 +95,9 @@ class Master:
         self._backups: tuple[Peer, ...] = ()
         self._checkpointed = 0
         self._waiting: str | None = None
-        self._quiet_s = 0.0
+        self._quiet_s, self._tick_s = 0.0, self.spec.policy.tick_s
         self._leading = self._over = False
-        self._alarms.every(1.0, partial(self._tell_desk, even_nothing=True))
+        self._alarms.every(max(1.0, self._tick_s), partial(self._tell_desk, even_nothing=True))
         if lead.was is None:
             self._lead(lead, checkpoint)
         else:
@@ -148,8 +147,10 @@ class Master:
                 self._cached[number] = chunk.key
         self._open_term(ask=lead.was is not None or bool(self._cached))
         self.set_backups(self._backups or lead.backups)
-        self._alarms.every(TICK_S, self._tick)
-        self._checkpoint_later(0.0 if self.post.me.kind == "engine" or self._pacer.controls.pace else TICK_S)
+        self._alarms.every(self._tick_s, self._tick)
+        self._checkpoint_later(
+            0.0 if self.post.me.kind == "engine" or self._pacer.controls.pace else self._tick_s
+        )
 
     def _open_term(self, ask: bool) -> None:
         """A checkpoint is always a little old, so a new master asks the engines what they hold."""
@@ -162,7 +163,7 @@ class Master:
         job, keys = (self.spec.job, self._cached) if member.kind == "engine" else (None, {})
         heard = self._heard[member.id, member.life]
         self._orders[member.id] = [
-            Open(job, self._pacer.controls, self.spec.plan.first_part, ask, heard, keys)
+            Open(job, self._pacer.controls, self.scheduler.plan.first_part, ask, heard, keys)
         ]
         if member.kind == "engine":
             self.scheduler.engine_joined(member.id, member.host, self._is_local(member))
@@ -188,7 +189,12 @@ class Master:
                 self._log("checkpoint", engine=self.post.me.id, backups=list(self._backups))
                 self._checkpointed = len(self._events)
             self._checkpoint_later(
-                max(CHECKPOINT_S, self._pacer.controls.pace, len(self.spec.plan.steps) / 2000)
+                max(
+                    CHECKPOINT_S,
+                    self._tick_s,
+                    self._pacer.controls.pace,
+                    len(self.scheduler.plan.steps) / 2000,
+                )
             )
 
         self._alarms.after(seconds, checkpoint)
@@ -326,11 +332,8 @@ class Master:
                 scheduler.error = scheduler.error or error
             case Trapped(trap):
                 self.post.send(self.spec.desk, Trapping(self.run, trap, source))
-            case Holding(sizes, running):
-                for value, nbytes in sizes.items():
-                    scheduler.value_arrived(source, value, nbytes)
-                if running is not None:
-                    scheduler.step_resumed(source, running, self.post.now)
+            case Holding():
+                scheduler.node_answered(source, report, self.post.now)
                 self._answered(source)
 
     def steer(self, controls: Controls) -> None:
@@ -350,7 +353,7 @@ class Master:
         self._judge_alone()
         if self._pacer.controls.paused:
             return
-        self._quiet_s += TICK_S
+        self._quiet_s += self._tick_s
         if not self._awaited:
             self.scheduler.time_passed(self.post.now)
         if not self.scheduler.crew and self._quiet_s > self.spec.policy.patience_s:

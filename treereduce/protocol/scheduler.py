@@ -11,13 +11,12 @@ from typing import Any, Literal, NamedTuple
 from treereduce.errors import JobError, TreeReduceError
 from treereduce.protocol.crew import Crew, Queue, Seat
 from treereduce.protocol.demand import Demand
-from treereduce.protocol.orders import Done, Drop, Evaluate, Order, Peer, Ship, Why, Withdraw
+from treereduce.protocol.orders import Done, Drop, Evaluate, Holding, Order, Peer, Ship, Why, Withdraw
 from treereduce.protocol.safety import Safety
 from treereduce.protocol.spec import RunSpec
 from treereduce.protocol.stock import Stock
 from treereduce.trace.events import Event
 
-MAX_DEATHS = 3
 STRAGGLER_FACTOR = 2.0  # a step is backed up once it has taken this many times the usual, plus the slack
 STRAGGLER_SLACK_S = 0.5
 
@@ -63,14 +62,21 @@ class Scheduler:
         self._displaced: dict[int, Peer] = {}  # steps, and the death that left them without an engine
         self._free: OrderedDict[Peer, Seat] = OrderedDict()  # just became free, or just got work
         self._idle: OrderedDict[Peer, Seat] = OrderedDict()
+        self._rankless: OrderedDict[Peer, Seat] = OrderedDict()
         self._loaded: OrderedDict[Peer, Seat] = OrderedDict()  # may have maps to steal
         self._running_since: OrderedDict[Peer, float] = OrderedDict()
         self._usual_s: dict[tuple[str, int], float] = {}
         self._digests: dict[int, int] = {}
+        preloads = self.policy.delivery == "preload" and not self._started
+        self._preloaded = 0 if preloads else self.plan.chunks  # the first chunk that may still be travelling
 
     @property
     def finished(self) -> bool:
         return len(self.stock.held[self.spec.desk]) == len(self.plan.roots)
+
+    @property
+    def preloading(self) -> bool:
+        return self._preloaded < self.plan.chunks
 
     def snapshot(self) -> Snapshot:
         return Snapshot(tuple(self.rank_engine), dict(self._started), dict(self._deaths))
@@ -78,7 +84,7 @@ class Scheduler:
     # Events
 
     def engine_joined(self, engine: Peer, host: str, local: bool) -> None:
-        seat = self._free[engine] = Seat(engine, host, local)
+        seat = self._free[engine] = self._rankless[engine] = Seat(engine, host, local)
         self.crew.add(seat)
 
     def desk_joined(self) -> None:
@@ -96,7 +102,7 @@ class Scheduler:
 
     def engine_lost(self, engine: Peer, blame: Blame, engines_left: int) -> None:
         seat = self.crew.remove(engine)
-        for seats in (self._free, self._idle, self._loaded, self._running_since):
+        for seats in (self._free, self._idle, self._rankless, self._loaded, self._running_since):
             seats.pop(engine, None)
         if seat.running is not None and blame != "none":
             self._count_death(seat.running, last_chance=blame == "surely" and engines_left <= 1)
@@ -106,6 +112,8 @@ class Scheduler:
         values = self.stock.depart(engine)
         for value in values:
             touched += self._forget(engine, value)
+        if self.policy.redo_finished:
+            touched += self._discard_copies(engine, values)
         touched = list(dict.fromkeys(touched))
         self._review(touched)
         displaced = sorted(step for step in touched if self.demand.wanted[step] and not self.attempts[step])
@@ -115,11 +123,15 @@ class Scheduler:
         for value in values:
             self._forward(value)
 
-    def step_resumed(self, engine: Peer, step: int, now: float) -> None:
-        """The engine is in the middle of a step that an earlier master gave it."""
-        self.attempts[step][engine] = Attempt("plan")
-        self.crew.seats[engine].running = step
-        self._running_since[engine] = now
+    def node_answered(self, peer: Peer, holding: Holding, now: float) -> None:
+        """What a node has from an earlier master or run. Without failover, only the input is of use."""
+        for value, nbytes in holding.sizes.items():
+            if self.policy.failover or value < self.plan.chunks:
+                self.value_arrived(peer, value, nbytes)
+        if holding.running is not None and self.policy.failover:
+            self.attempts[holding.running][peer] = Attempt("plan")
+            self.crew.seats[peer].running = holding.running
+            self._running_since[peer] = now
 
     def take_stock(self) -> None:
         """Every engine has said what it holds. What is still missing went with those that are gone."""
@@ -191,6 +203,10 @@ class Scheduler:
             if self.demand.ready(step) and not self.attempts[step]:
                 self._place(step)
         self._unplaced.clear()
+        while self.preloading and self.stock.at_rest(self._preloaded):
+            self._preloaded += 1
+        if self.preloading:
+            return
         self._dispatch(now)
         while self.policy.steal and self._loaded and (thief := self._idle_seat()):
             self._steal(thief)
@@ -208,6 +224,19 @@ class Scheduler:
     def _forget(self, peer: Peer, value: int) -> list[int]:
         self.stock.lose(value, peer)
         return self.demand.set(value, bool(self.stock.holders[value])) if value >= self.plan.chunks else []
+
+    def _discard_copies(self, dead: Peer, values: list[int]) -> list[int]:
+        """Hadoop's rule: a worker's finished maps die with it, fetched or not, until their reducer starts."""
+        touched = []
+        for value in values:
+            step, consumer = self.plan.producer.get(value), self.plan.consumer.get(value)
+            if step is None or consumer is None or self._started.get(step) != dead:
+                continue
+            if self.demand.wanted[consumer] and not self.attempts[consumer]:
+                for holder in list(self.stock.holders[value]):
+                    self.orders.append((holder, Drop(value)))
+                    touched += self._forget(holder, value)
+        return touched
 
     def _forward(self, value: int) -> None:
         """Send a value on if it should not just wait where it is."""
@@ -287,7 +316,8 @@ class Scheduler:
             self._loaded[seat.id] = seat
         self._idle.pop(seat.id, None)
         self._free[seat.id] = seat
-        self._fetch_inputs(step, seat)
+        if step >= self.plan.chunks or self.policy.delivery != "pull":
+            self._fetch_inputs(step, seat)
 
     def _unassign(self, step: int, seat: Seat) -> None:
         del self.attempts[step][seat.id]
@@ -366,12 +396,13 @@ class Scheduler:
             engine = self.rank_engine[rank]
             if engine is not None and engine in self.crew.seats:
                 self.crew.seats[engine].ranks.append(rank)
+                self._rankless.pop(engine, None)
             else:
                 homeless.append(rank)
         self._orphans.clear()
-        rankless = (seat for seat in [*self._free.values(), *self._idle.values()] if not seat.ranks)
         for rank in homeless:
-            seat = next(rankless, None) or self._idle_seat() or self.crew.next()
+            rankless = self._rankless.popitem(last=False)[1] if self._rankless else None
+            seat = rankless or self._idle_seat() or self.crew.next()
             was, self.rank_engine[rank] = self.rank_engine[rank], seat.id
             seat.ranks.append(rank)
             self._log("rank", rank=rank, engine=seat.id, was=was)
@@ -381,7 +412,7 @@ class Scheduler:
     def _count_death(self, number: int, last_chance: bool) -> None:
         self._deaths[number] += 1
         deaths = self._deaths[number]
-        if deaths < MAX_DEATHS and not last_chance:
+        if deaths < self.policy.max_deaths and not last_chance:
             return
         step = self.plan.steps[number]
         span = self.plan.values[step.outputs[0]]

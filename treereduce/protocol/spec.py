@@ -7,6 +7,8 @@ from treereduce.protocol.orders import Controls, Peer, RunId
 
 EVERY_ENGINE = 1 << 30
 
+Delivery = Literal["push", "pull", "preload"]
+
 
 class Policy(NamedTuple):
     """How a run is evaluated. None of this can change its result."""
@@ -20,6 +22,12 @@ class Policy(NamedTuple):
     backups: int = 2  # backup masters: k in Ren and Lee
     master: Literal["notebook", "engine"] = "notebook"
     patience_s: float = 30.0  # how long a run with no engine waits for one
+    tick_s: float = 0.1  # how often the master looks for stragglers
+    # The switches that make a rival design, as `presets.Preset` describes them.
+    delivery: Delivery = "push"
+    redo_finished: bool = False
+    failover: bool = True
+    max_deaths: int = 3
 
 
 class ChunkSpec(NamedTuple):

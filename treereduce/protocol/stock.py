@@ -37,6 +37,9 @@ class Stock:
         """How many there will be once all transfers have ended."""
         return len(self.holders[value]) + len(self.wishes[value]) + len(self.moving[value])
 
+    def at_rest(self, value: int) -> bool:
+        return not (self.wishes[value] or self.moving[value])
+
     def wish(self, value: int, target: Peer, why: Why, *, urgent: bool = False) -> None:
         if target in self.holders[value] or target in self.moving[value]:
             return

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from treereduce.errors import ClusterError, UsageError, real_number, whole_number
-from treereduce.plan import TopologyLike, shape_of
+from treereduce.plan import TopologyLike
 from treereduce.protocol import faults as fault
 from treereduce.protocol.desk import Submission
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import HEAD, TRACKER
 from treereduce.protocol.node import ListRuns
 from treereduce.protocol.orders import Controls
+from treereduce.protocol.presets import PresetLike, preset_of
 from treereduce.protocol.spec import RunSpec
 from treereduce.runtime.guests import Guests
 from treereduce.runtime.handles import Engines
@@ -174,7 +175,8 @@ class Cluster:
         ranks: int | None = None,
         replicas: Replicas = None,
         redundancy: int = 1,
-        topology: TopologyLike = "tree",
+        topology: TopologyLike | None = None,
+        preset: PresetLike = None,
         pace: float | None = None,
         paused: bool = False,
         faults: Faults = (),
@@ -192,7 +194,9 @@ class Cluster:
         replicas: engines to send each chunk to, or "all". By default engines on this machine read
             files in place and other machines get 3 replicas; a paced run broadcasts.
         redundancy: engines that evaluate each rank.
-        topology: "tree", "star", "shuffle", "forest", a `tr.Topology` or a function parent(rank, ranks).
+        topology: "tree" (the default), "star", "shuffle", "forest", a `tr.Topology` or a function
+            parent(rank, ranks).
+        preset: a whole design, such as "hadoop", "bitdew" or "paper". See `tr.presets`.
         pace: the least seconds that a phase takes. paused: start paused, ready for `run.step()`.
         faults: a list from `tr.faults`.
         master, backups: where the master starts, and how many engines keep its checkpoints.
@@ -206,10 +210,10 @@ class Cluster:
         if not isinstance(job, Job):
             raise UsageError(f"submit() takes a tr.Job first, as in tr.Job(map=f, reduce=sum), not {job!r}.")
         pace = real_number("pace", pace or 0, most=LONGEST_PACE_S)
-        switches = steal, backup_tasks, copy_partials
-        policy = policy_of(pace, replicas, redundancy, switches, backups, master, patience)
+        switches, design = (steal, backup_tasks, copy_partials), preset_of(preset)
+        policy = policy_of(pace, replicas, redundancy, switches, backups, master, patience, design)
         script = script_of(faults, [engine.id for engine in self.engines])
-        shape = shape_of(topology, self._ranks(ranks))
+        shape = design.shape(topology, self._ranks(ranks))
         packed, number, ranks = pack_job(job), secrets.randbits(47) + 1, len(shape.order)
         spool = self._head.folder / f"spool-{number}"
         stored = data if isinstance(data, Stored) else None

@@ -25,7 +25,7 @@ class Engine:
 
     @property
     def _member(self) -> Member:
-        return self._session.reactor.node.post.members[self.id]
+        return self._session.node.post.members[self.id]
 
     @property
     def host(self) -> str:
@@ -55,7 +55,7 @@ class Engine:
     @property
     def load(self) -> float:
         """The share of one processor that it used in the last second."""
-        return self._session.reactor.node.presence.loads.get(self.id, 0.0)
+        return self._session.node.presence.loads.get(self.id, 0.0)
 
     def kill(self) -> None:
         """SIGKILL. Its host sees the process end, and says so at once."""

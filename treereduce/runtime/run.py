@@ -74,6 +74,12 @@ class Run(Viewable):
 
     def result(self, timeout: float | None = None) -> Result:
         """Wait for the answer, or raise the run's error. After `timeout` seconds raise `RunTimeout`."""
+        parts = self._await_parts(timeout)
+        if self._result is None:
+            self._result = Result([unpack(blob.content) for blob in parts])
+        return self._result
+
+    def _await_parts(self, timeout: float | None) -> list[Blob]:
         deadline = time.monotonic() + (float("inf") if timeout is None else real_number("timeout", timeout))
         while not self.done():  # in short waits, which Ctrl-C can break on every system
             left_s = deadline - time.monotonic()
@@ -86,9 +92,7 @@ class Run(Viewable):
         outcome = self._outcome.result()
         if isinstance(outcome, TreeReduceError):
             raise type(outcome)(str(outcome))
-        if self._result is None:
-            self._result = Result([unpack(blob.content) for blob in outcome])
-        return self._result
+        return outcome
 
     def __await__(self) -> Generator[Any, None, Result]:
         yield from asyncio.wrap_future(self._outcome).__await__()

@@ -37,9 +37,13 @@ class Session:
         self.reactor.start()
 
     @property
+    def node(self) -> Node:
+        return self.reactor.node
+
+    @property
     def members(self) -> dict[Peer, Member]:
         """A copy, which does not change."""
-        return self.reactor.node.post.members.copy()
+        return self.node.post.members.copy()
 
     @property
     def clock(self) -> float:

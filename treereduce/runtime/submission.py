@@ -11,6 +11,7 @@ from treereduce.errors import UsageError, real_number, whole_number
 from treereduce.inputs import Chunk, Input, Payload
 from treereduce.protocol.faults import Fault
 from treereduce.protocol.orders import Blob
+from treereduce.protocol.presets import Preset
 from treereduce.protocol.spec import EVERY_ENGINE, ChunkSpec, Policy, RunSpec
 from treereduce.runtime.links import Frames
 from treereduce.runtime.run import name_of
@@ -39,14 +40,20 @@ def policy_of(
     backups: int,
     master: str,
     patience: float,
+    preset: Preset,
 ) -> Policy:
     """A paced run defaults to the paper's plain algorithm, and any other to every optimisation."""
     if master not in ("notebook", "engine"):
         raise UsageError(f"master must be 'notebook' or 'engine', not {master!r}.")
-    if replicas is None and pace:
-        replicas = "all"
+    if replicas is None:
+        replicas = "all" if pace and preset.replicas is None else preset.replicas
     copies = 3 if replicas is None else EVERY_ENGINE if replicas == "all" else replicas
-    steal, backup_tasks, copy_partials = (not pace if switch is None else bool(switch) for switch in switches)
+    steal, backup_tasks, copy_partials = (
+        bool(next(choice for choice in (given, default, not pace) if choice is not None))
+        for given, default in zip(
+            switches, (preset.steal, preset.backup_tasks, preset.copy_partials), strict=True
+        )
+    )
     return Policy(
         replicas=whole_number("replicas, unless it is 'all',", copies),
         in_place=replicas is None,
@@ -57,6 +64,10 @@ def policy_of(
         backups=whole_number("backups", backups, least=0),
         master="engine" if master == "engine" else "notebook",
         patience_s=real_number("patience", patience),
+        delivery=preset.delivery,
+        redo_finished=preset.redo_finished,
+        failover=preset.failover,
+        max_deaths=preset.max_deaths,
     )
 
 
