@@ -74,6 +74,7 @@ def test_lost_replicas_are_replenished():
 
 def test_senders_let_go_once_the_parent_is_safe():
     run = Scenario(8).submit(8, 8, PLAIN, controls=Controls(pace=0.1)).until("begin", step=14)
+    run.wait(0.05)
     held = {engine: list(run.world.processes[engine].node.workers[1].held) for engine in range(8)}
     assert [held[engine] for engine in (5, 6, 7)] == [[], [], []]  # rank 4's partial is on ranks 4 and 0
     assert all(held[engine] for engine in (1, 2, 4))

@@ -164,7 +164,7 @@ class Desk(Holder):
         self.close()
         for member in self.post.members.values():
             if member.works or member.id in (TRACKER, self.spec.user, self.post.me.id):
-                self.post.send(member.id, Close(self.run))
+                self.post.send(member.id, Close(self.run), hurry=state != "done")
 
     def _watch_master(self) -> None:
         """With no tracker to elect another, the master's death is the end."""

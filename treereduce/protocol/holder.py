@@ -27,7 +27,7 @@ from treereduce.protocol.pacer import Pacer
 from treereduce.protocol.post import Alarms, Post
 from treereduce.trace.events import Event
 
-NOTE_DELAY_S = 0.02  # how long trace events wait for a report to travel with
+NOTE_DELAY_S = 0.02  # how long trace events, and reports in no hurry, wait for one that is
 
 
 class Holder:
@@ -42,6 +42,7 @@ class Holder:
         self.held: dict[int, Blob] = {}
         self._early: list[Data] = []  # sent in a term that has not been opened here yet
         self._reports: list[Report] = []
+        self._reports_due = False
         self._notes: list[Event] = []  # all are kept, for a new master
         self._notes_sent = 0
         self._notes_due: bool | None = None  # None while no alarm is set
@@ -73,10 +74,15 @@ class Holder:
             self.held[data.value] = data.blob
             self._notes.append(data.note)
             self.note("arrive", id=data.note["id"], value=data.value, engine=self.post.me.id)
-            self.report(Arrived(data.value, data.blob.nbytes))
+            # The master has long since ordered the step that awaits this, and will soon hear of its end.
+            self.report(Arrived(data.value, data.blob.nbytes), hurry=not self.awaits(data.value))
 
-    def report(self, report: Report) -> None:
+    def awaits(self, value: int) -> bool:
+        return False
+
+    def report(self, report: Report, *, hurry: bool = True) -> None:
         self._reports.append(report)
+        self._reports_due |= hurry
 
     def note(self, kind: str, at: float | None = None, **fields: Any) -> Event:
         """Record a trace event, which happened now or at `at` on this node's clock."""
@@ -88,11 +94,11 @@ class Holder:
         return self._notes[-1]
 
     def flush(self) -> None:
-        if self.master is not None and (self._reports or self._notes_due):
+        if self.master is not None and (self._reports_due or self._notes_due):
             notes, self._notes_sent = self._notes[self._notes_sent :], len(self._notes)
             if self._reports or notes:
                 self.post.send(self.master, Reports(self.run, self.term, self._reports, notes))
-            self._reports = []
+            self._reports, self._reports_due = [], False
             if self._notes_due:
                 self._notes_due = None
 
@@ -117,7 +123,8 @@ class Holder:
         running = self.opened(opening)
         if opening.ask:
             self.report(Holding({value: blob.nbytes for value, blob in self.kept().items()}, running))
-        self._reports += [Trapped(trap) for trap, _ in self._trapped]
+        for trap, _ in self._trapped:
+            self.report(Trapped(trap))
         early, self._early = self._early, []
         for data in early:
             self.receive(data)

@@ -62,6 +62,7 @@ class Post:
         self.local: deque[Any] = deque()  # messages from this node to itself
         self._channels: dict[Peer, dict[int, Channel]] = {}
         self._outbox: dict[Life, list[Any]] = {}
+        self._due: dict[Life, None] = {}
         self._unsettled: dict[Life, Channel] = {}
         self._probing = False
         self._calls: dict[int, tuple[Peer, Callable[[Any], None]]] = {}
@@ -79,14 +80,19 @@ class Post:
 
     # Sending
 
-    def send(self, peer: Peer, message: Any, life: int | None = None) -> None:
-        """Deliver once and in order, unless that life (by default the latest known) ends first."""
+    def send(self, peer: Peer, message: Any, life: int | None = None, *, hurry: bool = True) -> None:
+        """Deliver once and in order, unless that life (by default the latest known) ends first.
+
+        Without `hurry` it waits for company, or for the next probe: a packet costs more than a message.
+        """
         if peer == self.me.id:
             self.local.append(message)
             return
         life = self.life_of(peer) if life is None else life
         if not self.is_over(peer, life):
             self._outbox.setdefault((peer, life), []).append(message)
+            if hurry:
+                self._due[peer, life] = None
 
     def tell(self, peer: Peer, message: Any, life: int | None = None) -> None:
         """Send a datagram, which may be lost."""
@@ -113,16 +119,18 @@ class Post:
                 self.answered(Reply(serial, ClusterError(f"{who} stopped answering. {advice}")))
 
     def flush(self) -> None:
-        for (peer, life), messages in self._outbox.items():
-            channel = self._unsettled[peer, life] = self._channel(peer, life)
-            self._transmit((peer, life), channel.send(messages), messages)
-        self._outbox.clear()
-        if self._unsettled and not self._probing:
+        for to in self._due:
+            if messages := self._outbox.pop(to, None):
+                channel = self._unsettled[to] = self._channel(*to)
+                self._transmit(to, channel.send(messages), messages)
+        self._due.clear()
+        if (self._unsettled or self._outbox) and not self._probing:
             self._probing = True
             self.alarms.after(PROBE_PERIOD_S, self._probe)
 
     def _probe(self) -> None:
         self._probing = False
+        self._due = dict.fromkeys(self._outbox)
         self._unsettled = {to: channel for to, channel in self._unsettled.items() if not channel.settled}
         for to, channel in self._unsettled.items():
             self._transmit(to, None, [channel.probe()])

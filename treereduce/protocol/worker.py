@@ -22,6 +22,8 @@ from treereduce.protocol.orders import (
 )
 from treereduce.protocol.post import Post
 
+PRINTED_CHARACTERS = 20_000  # of one run on one engine
+
 
 @dataclass
 class Task:
@@ -42,6 +44,7 @@ class Worker(Holder):
         self.task: Task | None = None
         self._job: Any = None
         self._cache = cache
+        self._printed = 0
         self._keys: dict[int, bytes] = {}
 
     def gated(self) -> bool:
@@ -85,9 +88,12 @@ class Worker(Holder):
         super().receive(data)
         if data.value in self._keys:
             self._cache.put(self._keys[data.value], data.blob)
-        if self.task and data.value in self.task.lacking and data.value in self.held:
+        if self.task and self.awaits(data.value) and data.value in self.held:
             self.task.lacking.remove(data.value)
             self._start_if_supplied()
+
+    def awaits(self, value: int) -> bool:
+        return self.task is not None and value in self.task.lacking
 
     def close(self) -> None:
         self._withdraw()
@@ -143,7 +149,9 @@ class Worker(Holder):
             end(at)
 
     def printed(self, task: Task, text: str) -> None:
-        self.note("output", id=self.new_id(), engine=self.post.me.id, step=task.order.number, text=text)
+        if self._printed < PRINTED_CHARACTERS:
+            self._printed += len(text)
+            self.note("output", id=self.new_id(), engine=self.post.me.id, step=task.order.number, text=text)
 
     def computed(self, task: Task, outputs: list[Blob], keys: int, digest: int = 0) -> None:
         assert task.started_at is not None

@@ -150,6 +150,7 @@ class Tasks:
         self._running = running
         self._pool = ThreadPoolExecutor(max_workers=256, thread_name_prefix="treereduce step")
         self._evaluations: dict[int, Evaluation] = {}
+        self._closed = False
         self._jobs: dict[RunId, list[Job]] = {}
 
     def handle(self, effect: Effect) -> None:
@@ -165,6 +166,7 @@ class Tasks:
                 self._jobs.pop(run, None)
 
     def close(self) -> None:
+        self._closed = True
         for evaluation in list(self._evaluations.values()):
             self._abort(evaluation)
         self._pool.shutdown(wait=False)
@@ -190,7 +192,7 @@ class Tasks:
                     ctypes.c_ulong(evaluation.thread), ctypes.py_object(Withdrawn)
                 )
                 evaluation.thread = None
-        if evaluation.thread is not None:
+        if evaluation.compute.task in self._evaluations and not self._closed:
             self.reactor.node.post.alarms.after(INTERRUPT_PERIOD_S, lambda: self._abort(evaluation))
 
 
