@@ -146,32 +146,34 @@ class LineFormat(Format):
             return pickle.dumps((head, raw.read(stop - start)))
 
     def batches(self, piece: Piece, loaded: Frame | None, needs: Needs) -> Iterator[Batch]:
-        return filter(None, map(self.parse, self.blocks(piece, loaded)))
+        # Named columns take little room and never become Python objects, so more of them can go at once.
+        size = BATCH_BYTES if needs is None else 4 * BATCH_BYTES
+        return filter(None, map(self.parse, self._blocks(piece, loaded, size)))
 
-    def blocks(self, piece: Piece, loaded: Frame | None = None) -> Iterator[Block]:
-        """The records that belong to a piece."""
+    def _blocks(self, piece: Piece, loaded: Frame | None, size: int) -> Iterator[Block]:
+        """The records that belong to a piece, in blocks of about `size` bytes."""
         if loaded is None:
             with piece.file.open() as raw:
-                yield from self._blocks_of(piece, raw)
+                yield from self._blocks_of(piece, raw, size)
             return
         head, data = pickle.loads(loaded)
         if head is not None:
             encoding, offset = head
-            yield from self._split(piece.file, io.BytesIO(data), encoding, offset, len(data))
+            yield from self._split(piece.file, io.BytesIO(data), encoding, offset, len(data), size)
         elif data:
-            yield from self._blocks_of(piece, io.BytesIO(data))
+            yield from self._blocks_of(piece, io.BytesIO(data), size)
 
-    def _blocks_of(self, piece: Piece, raw: Stream) -> Iterator[Block]:
+    def _blocks_of(self, piece: Piece, raw: Stream, size: int) -> Iterator[Block]:
         with self.decoding.stream(piece.file.name, raw) as decoded:
             if decoded.stream is raw:
                 start, stop = self._span(piece, decoded)
                 raw.seek(start)
-                yield from self._split(piece.file, raw, decoded.encoding, start, stop - start)
+                yield from self._split(piece.file, raw, decoded.encoding, start, stop - start, size)
             elif _has_middle(piece):
                 start = left = self.body(decoded)
                 while left and (skipped := decoded.stream.read(left)):
                     left -= len(skipped)
-                yield from self._split(piece.file, decoded.stream, decoded.encoding, start, None)
+                yield from self._split(piece.file, decoded.stream, decoded.encoding, start, None, size)
 
     def _span(self, piece: Piece, decoded: Decoded) -> tuple[int, int]:
         """The range of the records that start within a piece."""
@@ -186,14 +188,14 @@ class LineFormat(Format):
         return start, self.record_start(decoded.stream, body, stop, give_up) if stop < size else size
 
     def _split(
-        self, file: File, stream: Stream, encoding: str, offset: int, length: int | None
+        self, file: File, stream: Stream, encoding: str, offset: int, length: int | None, size: int
     ) -> Iterator[Block]:
         """The next `length` bytes, or all that are left. Only a block's unfinished tail is ever copied."""
         left = sys.maxsize if length is None else length
         data = bytearray()
         while left:
             held = len(data)
-            data = _grown(data, min(left, BATCH_BYTES, self.max_record_bytes + 1 - held))
+            data = _grown(data, min(left, size, self.max_record_bytes + 1 - held))
             count = stream.readinto(memoryview(data)[held:])
             del data[held + count :]
             left = left - count if count else 0
