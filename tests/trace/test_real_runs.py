@@ -1,6 +1,14 @@
-"""The fold on what engines really report."""
+"""The fold on what the real protocols report: on engines, and in a simulated world full of faults."""
+
+import itertools
+import json
+
+import pytest
 
 import treereduce as tr
+from tests.protocol.chaos import Chaos
+from treereduce.runtime.submission import header_of
+from treereduce.trace.events import PHASES
 
 LINES = [f"a b {number}" for number in range(6)]
 
@@ -30,3 +38,18 @@ def test_a_kill_shows_what_was_lost_and_who_redid_it(cluster):
     lost = {(bar.engine, bar.step) for bar in timeline.bars if bar.lost is not None}
     assert lost == {(3, bar.step) for bar in timeline.bars if bar.why == "redo"} != set()
     assert all(bar.end is not None for bar in timeline.bars)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_schedule_of_faults_folds_into_a_sound_picture(seed):
+    chaos = Chaos(seed)
+    chaos.play()
+    first, *events = chaos.run.events
+    trace = tr.Trace([header_of(chaos.run.spec, "job", True, "input") | first, *events])
+    timeline = trace.timeline()
+    json.dumps(timeline.export(whole=True), allow_nan=False)
+    assert all(row.start <= row.end <= timeline.now for row in [*timeline.bars, *timeline.arrows])
+    assert 0 <= trace.summary().idle_share <= 1
+    # An engine does one step of a run at a time.
+    work = sorted((bar.engine, bar.start, bar.end) for bar in timeline.bars if bar.phase in PHASES)
+    assert all(a[0] != b[0] or a[2] <= b[1] + 1e-5 for a, b in itertools.pairwise(work))

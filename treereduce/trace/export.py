@@ -49,7 +49,7 @@ def to_perfetto(timeline: Timeline) -> dict[str, Any]:
 
     for bar in timeline.bars:
         record = _record(timeline, bar)
-        where = at(bar.engine, f"work {bar.track}" if bar.phase in PHASES else bar.phase, bar.start)
+        where = at(bar.engine, "work" if bar.phase in PHASES else bar.phase, bar.start)
         events.append({"ph": "X", "name": bar.phase, "dur": record["seconds"] * 1e6, "args": record, **where})
     for arrow in timeline.arrows:
         if arrow.end is not None and arrow.lost is None and arrow.why != "copy":

@@ -1,6 +1,6 @@
 """The part of the fold that follows engines: faults, suspicions, verdicts, recovery and roles."""
 
-from collections import defaultdict
+from bisect import bisect_left
 from typing import Final
 
 from treereduce.trace.events import Event
@@ -23,8 +23,7 @@ class Health:
         self.latest: dict[int, Outage] = {}
         self.lives: dict[int, int] = {}
         self.split_at: float | None = None
-        self.redone: defaultdict[int, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
-        self.adopted: defaultdict[int, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+        self.repairs: dict[tuple[int, str], tuple[list[int], list[int]]] = {}
 
     def on_fault(self, event: Event) -> None:
         fault, engines, amount, t = event["fault"], event["engines"], event["amount"], event["t"]
@@ -73,26 +72,21 @@ class Health:
         self.timeline.set(event["t"], "belief", event["engine"], belief)
 
     def on_delay(self, event: Event) -> None:
-        if outage := self.latest.get(event["engine"]):
+        about = self.timeline.get("master") if event["what"] == "election" else event["engine"]
+        if outage := self._open(about):
             outage.added += event["seconds"]
             self._tell(outage, "added", event["t"], f"{seconds(outage.added)} of added delay")
 
     def on_rank(self, event: Event) -> None:
         if outage := self.latest.get(event["was"]):
-            ranks, engines = self.adopted[outage.id]
-            ranks.add(event["rank"])
-            engines.add(event["engine"])
-            words = f"{numbered('rank', sorted(ranks))} adopted by {numbered('engine', sorted(engines))}"
-            self._tell(outage, "adopted", event["t"], words)
+            ranks, by = self._repair(outage, "adopted", event["rank"], event["engine"])
+            self._tell(outage, "adopted", event["t"], f"{numbered('rank', ranks)} adopted by {by}")
 
     def on_assign(self, event: Event) -> None:
         if event["why"] == "redo" and (outage := self.latest.get(event["cause"])):
-            steps, engines = self.redone[outage.id]
-            steps.add(event["step"])
-            engines.add(event["engine"])
-            work = self.timeline.outline.name_work(steps)
+            steps, by = self._repair(outage, "redone", event["step"], event["engine"])
             self._tell(
-                outage, "redone", event["t"], f"{work} redone by {numbered('engine', sorted(engines))}"
+                outage, "redone", event["t"], f"{self.timeline.outline.name_work(steps)} redone by {by}"
             )
 
     def on_role(self, event: Event) -> None:
@@ -106,15 +100,29 @@ class Health:
             timeline.set(t, "master", 0, engine)
             timeline.set(t, "backups", 0, [b for b in timeline.get("backups") or [] if b != engine])
             if (was := event.get("was")) is not None:
-                timeline.marks.add(Mark("election", t, engine, [was], "elected master"))
-                if outage := self._open(was):
-                    self._tell(
-                        outage, "elected", t, f"{timeline.name(engine)} elected master at {seconds(t)}"
-                    )
+                self._elected(engine, was, t)
 
     def on_checkpoint(self, event: Event) -> None:
         self.timeline.marks.add(Mark("checkpoint", event["t"], event["engine"], event["backups"], ""))
         self.timeline.set(event["t"], "backups", 0, sorted(event["backups"]))
+
+    def _repair(self, outage: Outage, part: str, number: int, engine: int) -> tuple[list[int], str]:
+        """Note that an engine took over a rank or a step. Gives all those so far, and who took them."""
+        numbers, engines = self.repairs.setdefault((outage.id, part), ([], []))
+        for ordered, new in (numbers, number), (engines, engine):
+            place = bisect_left(ordered, new)
+            if ordered[place : place + 1] != [new]:
+                ordered.insert(place, new)
+        return numbers, numbered("engine", engines)
+
+    def _elected(self, engine: int, was: int, t: float) -> None:
+        timeline = self.timeline
+        timeline.marks.add(Mark("election", t, engine, [was], "elected"))
+        if outage := self._open(was):
+            self._tell(outage, "elected", t, f"{timeline.name(engine)} elected master at {seconds(t)}")
+            if was < 0:  # the notebook itself was never down
+                outage.end = t
+                timeline.set(t, "truth", was, None)
 
     def _open(self, engine: int) -> Outage | None:
         outage = self.latest.get(engine)

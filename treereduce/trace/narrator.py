@@ -9,6 +9,7 @@ from treereduce.trace.wording import capital, counted, listed, numbered, seconds
 
 # After this many sentences of one sort, more of them would only bury the faults.
 MOST_OF_A_SORT: Final = 4
+MOST_ROUNDS: Final = 16
 MOST_PRINTS: Final = 500
 LONGEST_PRINT: Final = 2000
 
@@ -71,7 +72,8 @@ class Narrator:
     def on_send(self, event: Event) -> None:
         outline, value, name = self.outline, event["value"], self.timeline.name
         if event["why"] == "result" and self.may("result", 1):
-            self.say(event, f"{name(event['source'])} sends the result ({size(event['bytes'])}) home.")
+            what = "the result" if outline.values[value][2] < 0 else "the first part of the result"
+            self.say(event, f"{name(event['source'])} sends {what} ({size(event['bytes'])}) home.")
         if event["why"] != "pair" or value not in outline.consumer or not self.may(("sent", event["id"]), 1):
             return
         number = outline.steps[outline.consumer[value]].round
@@ -79,7 +81,7 @@ class Narrator:
             if self.may(("again", event["target"])):
                 what = f"its partial of {outline.name_value(value)} again, to {name(event['target'])}"
                 self.say(event, f"{name(event['source'])} sends {what}.", "recovery")
-        elif self.may(("round", number), 1):
+        elif self.may(("round", number), 1) and self.may("rounds", MOST_ROUNDS):
             pairs = dict.fromkeys(
                 f"{source.rank}→{step.rank}"
                 for step in outline.steps
@@ -133,7 +135,7 @@ class Narrator:
 
     def on_lost(self, event: Event) -> None:
         if event["steps"]:
-            work, who = self.outline.name_work(event["steps"]), self.timeline.name(event["engine"])
+            work, who = self.outline.name_work(sorted(event["steps"])), self.timeline.name(event["engine"])
             self.say(event, f"Lost with {who}: the work on {work}.", "fault")
 
     def on_rank(self, event: Event) -> None:

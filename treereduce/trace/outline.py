@@ -1,6 +1,7 @@
 """The plan of a run as its `run` event records it, with the look-ups that the fold needs."""
 
-from collections.abc import Collection
+from bisect import bisect_left
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from treereduce.trace.events import Event
@@ -43,10 +44,10 @@ class Outline:
         step = self.steps[number]
         return self.name_value(step.outputs[0] if step.kind == "combine" else step.inputs[0])
 
-    def name_work(self, numbers: Collection[int]) -> str:
-        """chunks 3 and 7; chunk 2 and the merge of chunks 2–3; 4 merges."""
-        chunks = sorted(self.steps[i].inputs[0] for i in numbers if self.steps[i].kind == "map")
-        others = [i for i in numbers if self.steps[i].kind != "map"]
+    def name_work(self, numbers: Sequence[int]) -> str:
+        """chunks 3 and 7; chunk 2 and the merge of chunks 2–3; 4 merges. The steps must be in order."""
+        maps = bisect_left(numbers, self.chunks)  # step i maps chunk i
+        chunks, others = numbers[:maps], numbers[maps:]
         parts = [numbered("chunk", chunks)] if chunks else []
         if len(others) == 1:
             verb = "merge" if self.steps[others[0]].kind == "combine" else "split"
@@ -67,11 +68,9 @@ class Outline:
             [step.kind, self.node_of[i], self.name_step(i), [self.producer.get(v, -1) for v in step.inputs]]
             for i, step in enumerate(self.steps)
         ]
-        mapped = [[i, step.inputs[0]] for i, step in enumerate(self.steps) if step.kind == "map"]
         return {
             "rounds": self.rounds,
             "nodes": list(self.nodes),
             "edges": edges,
             "steps": steps,
-            "mapped": mapped,
         }

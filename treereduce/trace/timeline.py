@@ -44,7 +44,6 @@ class Bar(Row):
     about: str = ""
     why: str = "plan"  # as in the `assign` event
     cause: int | None = None
-    track: int = 0  # above 0 if another step was already running on this engine
     lost: float | None = None  # when this work was lost
     abandoned: bool = False
     critical: bool = False

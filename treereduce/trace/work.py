@@ -18,7 +18,6 @@ class Attempt:
     engine: int
     why: str
     cause: int | None
-    track: int
     held_up_by: "Attempt | None"
     end: float
     bars: list[Bar] = field(default_factory=list)
@@ -28,8 +27,8 @@ class Attempt:
 class Desk:
     """What one engine has in hand."""
 
-    ranks: list[int] = field(default_factory=list)
-    running: dict[int, Attempt] = field(default_factory=dict)
+    ranks: OrderedDict[int, None] = field(default_factory=OrderedDict)  # those it holds that still owe
+    running: Attempt | None = None  # an engine evaluates one step of a run at a time
     last: Attempt | None = None
     moving: dict[str, dict[str, None]] = field(default_factory=lambda: {"send": {}, "receive": {}})
     derived: dict[str, Bar] = field(default_factory=dict)  # its open send, receive and wait bars
@@ -63,13 +62,11 @@ class Work:
 
     def on_rank(self, event: Event) -> None:
         rank, engine, was, t = event["rank"], event["engine"], event["was"], event["t"]
-        if was is not None and rank in self.desks[was].ranks:
-            self.desks[was].ranks.remove(rank)
-            self._derive(was, t)
-        if rank not in self.desks[engine].ranks:
-            self.desks[engine].ranks.append(rank)
+        if holder := self.timeline.get("holder", rank):
+            self.desks[holder[0]].ranks.pop(rank, None)
+            self._derive(holder[0], t)
         self.timeline.set(t, "holder", rank, [engine, was])
-        self._derive(engine, t)
+        self._review(rank, t)
 
     def on_assign(self, event: Event) -> None:
         self.reasons[event["step"], event["engine"]] = event["why"], event["cause"]
@@ -81,9 +78,10 @@ class Work:
         if phase not in PHASES:
             raise ValueError(f"{phase!r} is no phase")
         self.timeline.lane(engine, t)
-        attempt = self.desks[engine].running.get(step) or self._attempt(step, engine, t)
+        attempt = self._attempt(step, engine, t)
         about = self.outline.name_step(step)
-        bar = Bar(engine, phase, t, None, step, about, attempt.why, attempt.cause, attempt.track)
+        bar = Bar(engine, phase, t, None, step, about, attempt.why, attempt.cause)
+        self._end_last_bar(attempt, t)
         attempt.bars.append(bar)
         self.bars[event["id"]] = self.timeline.bars.add(bar)
         if step not in self.results:
@@ -100,13 +98,15 @@ class Work:
         # A bar that was cut off by a fault keeps that end: what the engine did later was of no use.
         end = event["t"] if bar.end is None else min(bar.end, event["t"])
         self.timeline.bars.amend(bar, end=max(bar.start, end), busy=float(event["busy"]), **reported)
-        if event.get("abandoned") and bar.step is not None:
-            self._abandon(bar.step, bar.engine, event["t"])
+        running = self.desks[bar.engine].running
+        if event.get("abandoned") and running and running.bars[-1] is bar:
+            self._abandon(running, event["t"])
+            self._derive(bar.engine, event["t"])
 
     def on_done(self, event: Event) -> None:
         number, engine, t = event["step"], event["engine"], event["t"]
         step, node = self.outline.steps[number], self.outline.node_of[number]
-        attempt = self.desks[engine].running.get(number) or self._attempt(number, engine, t)
+        attempt = self._attempt(number, engine, t)
         self._close(attempt, t)
         for bar in attempt.bars:
             if bar.lost is not None:
@@ -139,6 +139,8 @@ class Work:
             self._derive(engine, t)
         if why == "pair" and value in self.outline.consumer:
             self._reach_round(self.outline.consumer[value], t)
+        if self.desks[source].gone_since is not None or timeline.get("verdict", target) == "dead":
+            self._land(event["id"], t, lost=t)
 
     def on_arrive(self, event: Event) -> None:
         rows = self.transfers.get(event["id"])
@@ -160,16 +162,19 @@ class Work:
             for attempt in self.attempts[number]:
                 if attempt is result or attempt.engine == event["engine"]:
                     self._lose(attempt, t)
-            self.owed[self.outline.steps[number].rank]["step", number] = None
+            rank = self.outline.steps[number].rank
+            self.owed[rank]["step", number] = None
+            self._review(rank, t)
             self.timeline.set(t, "node", node, "lost")
             self.timeline.set(t, "result", number, None)
 
     def on_finish(self, event: Event) -> None:
         t = event["t"]
-        self.owed.clear()
+        for desk in self.desks.values():
+            desk.ranks.clear()
         for engine, desk in list(self.desks.items()):
-            for step in list(desk.running):
-                self._abandon(step, engine, t)
+            if desk.running:
+                self._abandon(desk.running, t)
             for name in list(desk.moving["send"]):
                 self._land(name, t, lost=t)
             self._derive(engine, t)
@@ -181,7 +186,7 @@ class Work:
         desk = self.desks[engine]
         desk.gone_since = since
         self._derive(engine, since)
-        for attempt in list(desk.running.values()):
+        if attempt := desk.running:
             self._close(attempt, since)
             self._lose(attempt, t)
             if attempt.step not in self.results:
@@ -196,35 +201,40 @@ class Work:
         self.desks[engine].gone_since = None
 
     def _attempt(self, step: int, engine: int, t: float) -> Attempt:
+        """The engine's attempt at this step. Another that is still open was withdrawn unannounced."""
         desk = self.desks[engine]
+        if desk.running:
+            if desk.running.step == step:
+                return desk.running
+            self._abandon(desk.running, t)
         sources = (self.outline.producer.get(value, -1) for value in self.outline.steps[step].inputs)
         earlier = [*map(self.results.get, sources), desk.last, *self.attempts[step][-1:]]
         held_up_by = max(filter(None, earlier), key=lambda attempt: attempt.end, default=None)
         why, cause = self.reasons.get((step, engine), ("plan", None))
-        attempt = desk.running[step] = Attempt(step, engine, why, cause, len(desk.running), held_up_by, t)
+        attempt = desk.running = Attempt(step, engine, why, cause, held_up_by, t)
         self.attempts[step].append(attempt)
         self._derive(engine, t)
         return attempt
 
     def _close(self, attempt: Attempt, t: float) -> None:
         desk = self.desks[attempt.engine]
-        del desk.running[attempt.step]
-        desk.last, attempt.end = attempt, t
-        for bar in attempt.bars:
-            if bar.end is None:
-                self.timeline.bars.amend(bar, end=max(bar.start, t))
+        desk.running, desk.last, attempt.end = None, attempt, t
+        self._end_last_bar(attempt, t)
+
+    def _end_last_bar(self, attempt: Attempt, t: float) -> None:
+        """Its `end` can be lost with a master."""
+        if attempt.bars and (bar := attempt.bars[-1]).end is None:
+            self.timeline.bars.amend(bar, end=max(bar.start, t))
 
     def _lose(self, attempt: Attempt, t: float) -> None:
         for bar in attempt.bars:
             if bar.lost is None:
                 self.timeline.bars.amend(bar, lost=t)
 
-    def _abandon(self, step: int, engine: int, t: float) -> None:
-        if attempt := self.desks[engine].running.get(step):
-            self._close(attempt, t)
-            for bar in attempt.bars:
-                self.timeline.bars.amend(bar, abandoned=True)
-            self._derive(engine, t)
+    def _abandon(self, attempt: Attempt, t: float) -> None:
+        self._close(attempt, t)
+        for bar in attempt.bars:
+            self.timeline.bars.amend(bar, abandoned=True)
 
     def _land(self, name: str, t: float, lost: float | None) -> None:
         for sheet, transfer in self.transfers[name]:
@@ -245,8 +255,18 @@ class Work:
         owed = self.owed[rank]
         if debt in owed:
             del owed[debt]
-            if not owed and (holder := self.timeline.get("holder", rank)):
-                self._derive(holder[0], t)
+            if not owed:
+                self._review(rank, t)
+
+    def _review(self, rank: int, t: float) -> None:
+        """The rank has a new holder, or has begun or ceased to owe."""
+        if holder := self.timeline.get("holder", rank):
+            ranks = self.desks[holder[0]].ranks
+            if self.owed[rank]:
+                ranks[rank] = None
+            else:
+                ranks.pop(rank, None)
+            self._derive(holder[0], t)
 
     def _derive(self, engine: int, t: float) -> None:
         """Open and close the engine's send, receive and wait bars to match what it has in hand."""
@@ -256,7 +276,7 @@ class Work:
             transfers = (self.transfers[name][0][1] for name in names)
             if transfer := next((x for x in transfers if x.why not in BACKGROUND), None):
                 wanted[phase] = transfer
-        if not wanted and not desk.running and any(self.owed[rank] for rank in desk.ranks):
+        if not wanted and not desk.running and desk.ranks:
             wanted["wait"] = None
         if desk.gone_since is not None:
             wanted = {}
@@ -277,7 +297,7 @@ class Work:
 
     def _awaited(self, desk: Desk) -> str:
         """Whom an idle engine waits for, going by the first thing that it owes."""
-        rank = next(rank for rank in desk.ranks if self.owed[rank])
+        rank = next(iter(desk.ranks))
         kind, number = next(iter(self.owed[rank]))
         steps = self.outline.steps
         if kind == "value":

@@ -121,8 +121,14 @@ class RunLink(Link):
             if events or whole:
                 self._fold.feed(events)
                 self._frames += 1
-                data = frame(timeline, whole=whole)
-                self.post(frame=data, number=self._frames, clock=time.time() - timeline.run["started"])
+                self.post(frame=frame(timeline, whole=whole), number=self._frames, **self._clock())
+
+    def _clock(self) -> dict[str, float]:
+        """The time in the trace, and how many of its seconds pass in a real one."""
+        run = self.subject
+        if hasattr(run, "playback"):  # simulated
+            return {"clock": run.now(), "rate": run.playback}
+        return {"clock": time.time() - self._fold.timeline.run["started"], "rate": 1.0}
 
 
 @cache

@@ -41,7 +41,7 @@ export function eachBar(scene, engine, visit) {
     let left = Math.max(-20, axis.x(bar.start));
     let right = Math.min(axis.width + 40, axis.x(endOf(bar, t)));
     if (!crowded && bar.phase !== "wait") {
-      const inLine = WORK.has(bar.phase) && !bar.track;
+      const inLine = WORK.has(bar.phase);
       if (inLine && left < reached) left = Math.min(reached, left + MOST_NUDGE);
       right = Math.max(right, left + LEAST_WIDTH);
       if (inLine) reached = right;
@@ -80,8 +80,7 @@ export function drawBars(scene) {
 function drawWork(scene, { bar, band, left, right }, captions) {
   const lost = happened(bar.lost, scene.t);
   const faint = lost || (bar.abandoned && happened(bar.end, scene.t)) || (scene.critical && !bar.critical);
-  const drop = bar.track ? band.height / 2 : 0;
-  drawBar(scene, bar, left, band.y + drop, Math.max(1, right - left), band.height - drop, faint, lost);
+  drawBar(scene, bar, left, band.y, Math.max(1, right - left), band.height, faint, lost);
   const last = captions.at(-1);
   if (last?.band === band && last.bar.step === bar.step && last.lost === lost) last.right = right;
   else if (bar.why === "redo" || band.captioned) captions.push({ bar, lost, band, left, right });

@@ -107,11 +107,11 @@ export class Dashboard {
     this.invalidate();
   }
 
-  receive({ frame, number, clock, wall }) {
+  receive({ frame, number, clock, rate, wall }) {
     if (this.store && this.store.state !== "running") return;
     if (!frame.run && number !== this.frameNumber + 1) return this.greeting || this.greet(true);
     this.frameNumber = number;
-    this.clock = { started: wall - clock };
+    this.clock = (kernelTime) => clock + (kernelTime - wall) * rate;
     this.load(frame);
   }
 
@@ -224,7 +224,7 @@ export class Dashboard {
       this.loading.remove();
       this.body.hidden = false;
     }
-    const present = live ? this.shell.link.kernelTime() - this.clock.started : 0;
+    const present = live ? this.clock(this.shell.link.kernelTime()) : 0;
     playhead.horizon = Math.max(store.now, present);
     playhead.advance(Math.min(0.1, (time - this.lastFrame) / 1000), this.axis);
     this.lastFrame = time;
@@ -264,7 +264,7 @@ export class Dashboard {
 
   measure(view) {
     const { store, theme } = view;
-    const most = Math.max(store.order.length, store.run.ranks);
+    const most = Math.max(store.order.length, store.run.ranks + store.lanesAbove);
     setProperties(this.pager, { hidden: most <= PAGE });
     setProperties(this.page, { max: String(Math.max(0, most - PAGE)) });
     setText(this.pager.firstChild, `${PAGE} of ${thousands(most)} lanes`);

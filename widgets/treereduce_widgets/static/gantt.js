@@ -86,9 +86,8 @@ export class Gantt {
     );
     const engine = rows.lanes[Math.floor((y - rows.head) / rows.pitch)]?.engine;
     if (found || engine === undefined) return found;
-    const lower = y > barBand(scene, engine).middle;
     eachBar(scene, engine, (bar, left, right) => {
-      if (left - 0.5 <= x && x <= right + 0.5 && (lower || !bar.track)) found = bar;
+      if (left - 0.5 <= x && x <= right + 0.5) found = bar;
     });
     return found;
   }

@@ -81,8 +81,9 @@ export class ChunkMap extends Grid {
           crossed: happened(copy.lost, t),
         });
     }
-    for (const [step, chunk] of store.run.mapped) {
-      for (const bar of store.barsOf.get(step) ?? []) {
+    for (const chunk of chunks) {
+      // Step i maps chunk i.
+      for (const bar of store.barsOf.get(chunk) ?? []) {
         if (bar.phase !== "map" || bar.start > t) continue;
         const crossed = happened(bar.lost, t);
         const text = bar.why === "redo" ? ["redo", "r"] : ["map", "m"];

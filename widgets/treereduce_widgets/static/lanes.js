@@ -24,10 +24,10 @@ export function condition(store, t, engine) {
   const [verdict, truth, slow, role] = ["verdict", "truth", "slow", "role"].map((topic) =>
     store.at(t, topic, engine),
   );
-  if (engine >= 0 && (verdict === "dead" || verdict === "suspected")) return [verdict, verdict];
-  if (engine >= 0 && truth) return [STRUCK[truth], "fault"];
+  if (verdict === "dead" || verdict === "suspected") return [verdict, verdict];
+  if (truth) return [STRUCK[truth], "fault"];
   if (slow) return [`${slow}× slower`, "fault"];
-  if (store.at(t, "master") === engine) return truth ? ["master killed", "fault"] : ["master", "master"];
+  if (store.at(t, "master") === engine) return ["master", "master"];
   if (store.at(t, "backups")?.includes(engine)) return ["backup", "backup"];
   return [role ?? "", "plain"];
 }

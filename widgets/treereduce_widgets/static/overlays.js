@@ -35,7 +35,9 @@ export function progress({ store, t }, arrow) {
 
 export function drawArrows(scene) {
   const { painter, theme, store, t } = scene;
-  const weight = Math.min(theme.em / 4.5, scene.rows.pitch / 9);
+  // A shuffle has far more edges than ranks, and would be one blot at the weight that suits a tree.
+  const sparseness = Math.min(1, (2.5 * store.run.ranks) / store.run.edges.length) ** 2;
+  const weight = sparseness * Math.min(theme.em / 4.5, scene.rows.pitch / 9);
   eachArrow(scene, (arrow, x0, y0, x1, y1) => {
     const minor = isMinor(arrow) || (scene.critical && !arrow.critical);
     const lost = happened(arrow.lost, t);
@@ -57,8 +59,7 @@ export function drawOutages(scene) {
   for (const outage of store.outages) {
     if (outage.start > t || !rows.has(outage.engine)) continue;
     const band = barBand(scene, outage.engine);
-    // Only the master in the notebook can fail, and its outage is over once another is elected.
-    const end = outage.engine < 0 ? Math.min(outage.story.elected?.[0] ?? t, t) : endOf(outage, t);
+    const end = endOf(outage, t);
     const stages = [
       [outage.start, theme.fault, outage.fault && outage.label, "✕"],
       [outage.suspected, theme.suspected, "suspected", "?"],
@@ -123,8 +124,8 @@ export function drawMasters(scene) {
   const reigns = store.changesOf("master");
   reigns.forEach(({ start, value: engine }, i) => {
     if (start > t || !rows.has(engine)) return;
-    const fall = store.outages.find((outage) => outage.engine === engine && outage.start >= start);
-    const end = Math.min(t, reigns[i + 1]?.start ?? t, fall && fall.end === null ? fall.start : t);
+    const fell = (outage) => outage.engine === engine && outage.start >= start && outage.story.elected;
+    const end = Math.min(t, reigns[i + 1]?.start ?? t, store.outages.find(fell)?.start ?? t);
     painter.line(axis.x(start), floor(engine), axis.x(end), floor(engine), theme.crown, 2);
   });
   let reached = -Infinity;
@@ -166,7 +167,7 @@ export function drawMarks(scene) {
       const { y, middle } = barBand(scene, engine);
       const colour = kind === "election" ? theme.crown : theme.alarm;
       if (rows.has(others[0])) painter.line(x, barBand(scene, others[0]).middle, x, middle, colour, 2.5);
-      painter.pill(label, x, y - theme.small * 0.3, colour, theme.paper, "center");
+      painter.pill(label, x, y - theme.small * 0.3, colour, theme.paper, "right");
     }
   }
 }

@@ -85,6 +85,14 @@ export class Store {
     }
   }
 
+  // How many lanes come before the engines'.
+  get lanesAbove() {
+    return Math.max(
+      0,
+      this.order.findIndex(({ engine }) => engine >= 0),
+    );
+  }
+
   changesOf(topic, subject = 0) {
     return this.history.get(topic)?.get(subject) ?? [];
   }

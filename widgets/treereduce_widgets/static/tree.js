@@ -58,9 +58,8 @@ export class Tree {
     const layout = columns(view);
     // Level with the lanes while it can be, so that rank 3 is found beside engine 3.
     const skipped = rows.lanes.filter(({ engine }) => engine < 0).length;
-    const first = clamp(rows.lanes[skipped]?.engine ?? 0, 0, Math.max(0, ranks - PAGE + skipped));
-    const from = ranks > store.order.length ? clamp(rows.first, 0, Math.max(0, ranks - PAGE)) : first;
-    const count = Math.min(PAGE - (ranks > store.order.length ? 0 : skipped), ranks - from);
+    const count = Math.min(ranks, PAGE - skipped);
+    const from = clamp(rows.first - store.lanesAbove + skipped, 0, ranks - count);
     const pitch = Math.min(rows.pitch, rows.pitchFor(count + skipped));
     const top = rows.head + pitch * skipped;
     const y = (rank) => top + pitch * (rank - from + (pitch >= theme.small * 3 ? 0.6 : 0.5));
