@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from treereduce.protocol.gossip import Detector
     from treereduce.runtime.cluster import Cluster, attach
     from treereduce.runtime.run import Run
+    from treereduce.sim.simulation import simulate
+    from treereduce.sim.sweeps import sweep
     from treereduce.tables import Result
     from treereduce.trace.trace import Trace, load_trace
     from treereduce.trace.view import compare
@@ -65,6 +67,8 @@ __all__ = [
     "run_inline",
     "schedule",
     "sim",
+    "simulate",
+    "sweep",
 ]
 
 # Names are imported on first use, so that each process loads only what its role needs.
@@ -82,6 +86,8 @@ _NAMES = {
     "protocol.gossip": ("Detector",),
     "runtime.cluster": ("Cluster", "attach"),
     "runtime.run": ("Run",),
+    "sim.simulation": ("simulate",),
+    "sim.sweeps": ("sweep",),
     "tables": ("Result",),
     "trace.trace": ("Trace", "load_trace"),
     "trace.view": ("compare",),

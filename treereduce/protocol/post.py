@@ -54,6 +54,7 @@ class Post:
         self.now = now
         self.offset_s = 0.0  # the tracker's clock less ours
         self.tracker_silent = False
+        self.probes = True  # a simulated network that loses nothing does without
         self.members: dict[Peer, Member] = {}
         self.effects: list[Effect] = []
         self.agenda: list[tuple[float, int, Alarms]] = []
@@ -91,7 +92,7 @@ class Post:
         life = self.life_of(peer) if life is None else life
         if not self.is_over(peer, life):
             self._outbox.setdefault((peer, life), []).append(message)
-            if hurry:
+            if hurry or not self.probes:
                 self._due[peer, life] = None
 
     def tell(self, peer: Peer, message: Any, life: int | None = None) -> None:
@@ -124,7 +125,7 @@ class Post:
                 channel = self._unsettled[to] = self._channel(*to)
                 self._transmit(to, channel.send(messages), messages)
         self._due.clear()
-        if (self._unsettled or self._outbox) and not self._probing:
+        if (self._unsettled or self._outbox) and self.probes and not self._probing:
             self._probing = True
             self.alarms.after(PROBE_PERIOD_S, self._probe)
 

@@ -58,6 +58,11 @@ class Presence:
         self._report()
         return True
 
+    def fall_silent(self) -> None:
+        """Stop gossiping and reporting, for a simulator that watches over the nodes itself."""
+        self._alarms.close()
+        self.gossip = None
+
     def member_changed(self, member: Member) -> None:
         if self.gossip and member.kind == "engine":
             if member.state == "dead":

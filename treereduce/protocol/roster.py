@@ -74,7 +74,7 @@ class Roster:
     ) -> None:
         self.weather = Weather()
         self.loads: dict[Peer, float] = {}
-        self._post, self._pinger, self._detector, self._changed = post, pinger, detector, changed
+        self._post, self._pinger, self._detector, self.changed = post, pinger, detector, changed
         self._attempts: dict[Peer, int] = {}
         self._missed: dict[Peer, int] = {}
         self._cleared_at: dict[Peer, float] = {}
@@ -122,7 +122,7 @@ class Roster:
             self.loads.pop(member.id, None)
         for peer in self._missed:
             self._post.send(peer, News(member))
-        self._changed(member)
+        self.changed(member)
 
     def _count_silence(self) -> None:
         """Gossip cannot report the last engine, nor a node that is no engine."""

@@ -99,10 +99,12 @@ class World:
     def _start(self, me: Member) -> None:
         address = len(self._by_address)
         me = me._replace(address=address, pid=address)
-        node = Node(me, self._tracker, self.now, self._seed * 1_000_003 + address, self._detector)
-        process = self.processes[me.id] = Process(node)
+        process = self.processes[me.id] = Process(self._make_node(me, self._seed * 1_000_003 + address))
         self._by_address.append(process)
         self._turn(process, lambda node: None)
+
+    def _make_node(self, me: Member, seed: int) -> Node:
+        return Node(me, self._tracker, self.now, seed, self._detector)
 
     def kill(self, peer: Peer, exit: Exit | None) -> None:
         """End a process. Its host reports `exit`, unless that is None."""
@@ -152,9 +154,7 @@ class World:
     def _carry_out(self, process: Process, effect: Effect) -> None:
         match effect:
             case Transmit(address, packet):
-                target = self._by_address[address]
-                for time in self._model.arrivals(process.me, target.me, packet, self.now):
-                    self.at(time, partial(self._turn, target, lambda node: node.receive(packet)))
+                self._transmit(process, self._by_address[address], packet)
             case Ping(peer, address):
                 target = self._by_address[address]
                 for time in self._model.arrivals(process.me, target.me, None, self.now):
@@ -173,6 +173,13 @@ class World:
                 self.act(HEAD, lambda node: reply(None))
             case Update():
                 self.on_update(effect)
+
+    def _transmit(self, source: Process, target: Process, packet: Packet) -> None:
+        for time in self._model.arrivals(source.me, target.me, packet, self.now):
+            self.at(time, partial(self._deliver, target, packet))
+
+    def _deliver(self, target: Process, packet: Packet) -> None:
+        self._turn(target, lambda node: node.receive(packet))
 
     def _signal(self, engine: Peer, name: str) -> None:
         if name == "kill":

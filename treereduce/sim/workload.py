@@ -1,0 +1,75 @@
+"""What a simulated job costs. It has no data: only sizes and times."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from treereduce.errors import real_number
+from treereduce.plan import Step
+from treereduce.protocol.orders import Blob
+from treereduce.sim.world import Evaluated
+
+MB = 1e6
+
+
+class Cover(NamedTuple):
+    """Stands in for the content of a chunk or a partial."""
+
+    input_bytes: float
+    key_share: float = 1.0
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A job's costs on an engine of speed 1. The defaults are a plain word count on English text.
+
+    map_s_per_mb: seconds to map a megabyte of input.
+    keys_per_mb, growth: m megabytes hold keys_per_mb × m^growth distinct keys (Heaps' law). A growth of
+        0 is a fixed set of keys, text has about 0.5, and 1 means that no key comes twice.
+    bytes_per_key, table_bytes: a partial's size is table_bytes + keys × bytes_per_key.
+    sort_s_per_key, merge_s_per_key, reduce_s_per_key: seconds for each key that enters that phase.
+    step_s: seconds that any step takes besides.
+    """
+
+    map_s_per_mb: float = 0.1
+    keys_per_mb: float = 15_000
+    growth: float = 0.5
+    bytes_per_key: float = 20
+    table_bytes: float = 0
+    sort_s_per_key: float = 1e-6
+    merge_s_per_key: float = 0.5e-6
+    reduce_s_per_key: float = 0.5e-6
+    step_s: float = 0.001
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            real_number(name, value, most=1 if name == "growth" else 1e12)
+
+    @property
+    def s_per_key(self) -> float:
+        """Sort, Merge and Reduce together."""
+        return self.sort_s_per_key + self.merge_s_per_key + self.reduce_s_per_key
+
+    def keys(self, input_bytes: float) -> float:
+        """How many distinct keys that much input has."""
+        return self.keys_per_mb * float((input_bytes / MB) ** self.growth) if input_bytes else 0.0
+
+    def partial_bytes(self, keys: float) -> int:
+        """The size of a partial with that many keys."""
+        return round(self.table_bytes + keys * self.bytes_per_key)
+
+    def evaluate(self, step: Step, inputs: list[Cover], speed: float) -> Evaluated:
+        """The phases and the outputs of a step."""
+        covered = sum(cover.input_bytes for cover in inputs)
+        entering = sum(self.keys(cover.input_bytes) * cover.key_share for cover in inputs)
+        phases = [("sort", self.sort_s_per_key * entering)]
+        if step.kind != "split":
+            phases += [
+                ("merge", self.merge_s_per_key * entering),
+                ("reduce", self.reduce_s_per_key * entering),
+            ]
+        if step.kind == "map":
+            phases.insert(0, ("map", self.map_s_per_mb * covered / MB))
+        phases[0] = phases[0][0], phases[0][1] + self.step_s
+        parts, keys = len(step.outputs), self.keys(covered) * inputs[0].key_share
+        output = Blob(self.partial_bytes(keys / parts), Cover(covered, inputs[0].key_share / parts))
+        return Evaluated([(name, seconds / speed) for name, seconds in phases], [output] * parts, round(keys))
