@@ -202,7 +202,7 @@ def _check_size(
     if engines * churn * seconds > MOST_CHURN:
         raise UsageError(
             f"About {engines * churn * seconds:,.0f} engines would come or go during this run, and the "
-            f"simulator takes {MOST_CHURN:,}. The rates are for each engine: 1/3600 is a mean life of an hour."
+            f"simulator takes {MOST_CHURN:,}. Rates are for each engine: 1/3600 is a mean life of an hour."
         )
 
 

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import Any
 
@@ -198,7 +198,7 @@ def _loads(events: list[Event]) -> dict[str, float]:
 
 
 def _with_comparisons(table: Any, axes: list[str]) -> Any:
-    def baseline(rows: Any, ignoring: list[str]) -> Any:
+    def baseline(rows: Any, ignoring: Sequence[str]) -> Any:
         """The mean time of those among `rows` that are like each run, but for the parameters ignored."""
         alike = [table[axis] for axis in axes if axis not in ignoring] or [0 * table["repeat"]]
         return table["seconds"].where(rows).groupby(alike, sort=False).transform("mean")

@@ -1,0 +1,49 @@
+"""A sweep's means as a plotly figure: a curve for each combination of the other parameters."""
+
+from itertools import cycle
+from typing import Any
+
+from treereduce_widgets.figures import _plain
+from treereduce_widgets.palette import COLOURS
+
+INKS = [COLOURS[name] for name in ("map", "fault", "merge", "send", "suspected", "sort", "dead")]
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")  # coprime with the inks
+
+
+def sweep_figure(means: Any, x: str, series: list[str], label: str, simulated: bool) -> Any:
+    """`means` has the columns of `Sweep.means`. A numeric `x` gives lines, and any other bars."""
+    from plotly.graph_objects import Figure
+
+    figure, numeric = Figure(), means[x].dtype.kind in "iuf"
+    groups = means.groupby(series, sort=False) if series else [((), means)]
+    for (labels, rows), ink, symbol in zip(groups, cycle(INKS), cycle(SYMBOLS)):
+        rows = rows.sort_values(x) if numeric else rows
+        named = (v if isinstance(v, str) else f"{axis} = {v}" for axis, v in zip(series, labels, strict=True))
+        counts = zip(rows["runs"], rows["failed"], strict=True)
+        curve = {
+            "x": list(rows[x]) if numeric else [_plain(value) for value in rows[x]],
+            "y": list(rows["mean"]),
+            "error_y": {"array": list((rows["high"] - rows["mean"]).fillna(0)), "thickness": 1},
+            "name": _plain(", ".join(named)),
+            "hovertext": [f"{runs} finished, {failed} failed" for runs, failed in counts],
+        }
+        if numeric:
+            figure.add_scatter(
+                **curve, mode="lines+markers", marker={"color": ink, "symbol": symbol, "size": 8}
+            )
+        else:
+            figure.add_bar(**curve, marker_color=ink)
+    failed = int(means["failed"].sum())
+    notes = [
+        "simulated" if simulated else "measured",
+        "means with 95% confidence intervals" if means["runs"].max() > 1 else "single runs",
+        *([f"{failed} left out, which did not finish"] if failed else []),
+    ]
+    return figure.update_layout(
+        template="plotly_white",
+        title={"text": " · ".join(notes), "font": {"size": 12}},
+        margin={"t": 40},
+        xaxis={"title": _plain(x), "type": "linear" if numeric else "category"},
+        yaxis={"title": _plain(label), "rangemode": "tozero"},
+        showlegend=bool(series),
+    )
