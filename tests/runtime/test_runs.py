@@ -141,7 +141,7 @@ def test_cancel_stops_an_endless_mapper(cluster):
     wait_for(lambda: not sum(cluster.client[:].apply_sync(stepping)))
 
 
-def test_what_a_mapper_prints_is_labelled_and_bounded(cluster):
+def test_what_a_mapper_prints_is_labelled_and_bounded(cluster, capsys):
     def chatty(record):
         for _ in range(10_000 if record else 1):
             print("seen", record)
@@ -151,6 +151,8 @@ def test_what_a_mapper_prints_is_labelled_and_bounded(cluster):
     run.result(60)
     assert [event["text"] for event in events(run, "output", step=0)] == ["seen 0\n"]
     assert 100 < sum(len(event["text"]) for event in events(run, "output", step=1)) < 3000
+    run.result()
+    assert capsys.readouterr().err.count("[engine 0, chunk 0] seen 0") == 1
 
 
 def raises(record):

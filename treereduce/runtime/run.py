@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
@@ -49,6 +50,7 @@ class Run(Viewable):
         self._outcome: concurrent.futures.Future[list[Blob] | TreeReduceError] = concurrent.futures.Future()
         self._outcome.set_running_or_notify_cancel()  # so that cancelling an `await` does not cancel it
         self._result: Result | None = None
+        self._prints_shown = False
         session.followers[number] = self._update
 
     def __repr__(self) -> str:
@@ -89,10 +91,21 @@ class Run(Viewable):
                 )
             with contextlib.suppress(TimeoutError):
                 self._outcome.result(min(left_s, 0.5))
+        self._show_prints()
         outcome = self._outcome.result()
         if isinstance(outcome, TreeReduceError):
             raise type(outcome)(str(outcome))
         return outcome
+
+    def _ipython_display_(self) -> None:
+        self._prints_shown = True
+        super()._ipython_display_()
+
+    def _show_prints(self) -> None:
+        """What the job printed, once, unless a dashboard shows it."""
+        if not self._prints_shown and any(event["kind"] == "output" for event in self.trace.events):
+            print(*(line.text for line in self.trace.timeline().prints), sep="\n", file=sys.stderr)
+        self._prints_shown = True
 
     def __await__(self) -> Generator[Any, None, Result]:
         yield from asyncio.wrap_future(self._outcome).__await__()
