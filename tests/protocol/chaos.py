@@ -16,6 +16,7 @@ from treereduce.protocol import faults, presets
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import HEAD, TRACKER, Exit
 from treereduce.protocol.orders import Controls
+from treereduce.protocol.pastry import Settings
 from treereduce.protocol.spec import EVERY_ENGINE, Policy
 from treereduce.runtime.submission import policy_of
 from treereduce.sim.world import USER
@@ -45,6 +46,7 @@ class Chaos:
             nbytes=random.choice([100, 100_000, 20_000_000]),
             seed=seed,
             detector=Detector(random.choice(["random", "binary", "double"]), ping=random.choice([0.3, 1.5])),
+            ring=random.choice([Settings(), Settings(b=1, leaf_set=2), Settings(b=2, leaf_set=4)]),
         )
         self.world, self.model = self.run.world, self.run.model
         self.model.deterministic = random.random() < 0.5
@@ -78,6 +80,7 @@ class Chaos:
             controls=Controls(pace=random.choice([0, 0, 0, 0.05])),
             faults=[self.scripted() for _ in range(random.choice([0, 0, 1, 2]))],
             detach=random.random() < 0.2,
+            stored=random.random() < 0.3,
         )
         self.tracker_failed = False
         self.struck = Counter()

@@ -18,7 +18,7 @@ class Checker:
             assert holder.term >= self.terms.get(holder, holder.term), "a node went back to an older master"
             self.terms[holder] = holder.term
         for master in node.masters.values():
-            version = master.scheduler, len(master._events)
+            version = master.scheduler, len(master.journal.events)
             if self.checked.get(master) != version and master._leading and not master._awaited:
                 self.checked[master] = version
                 check_scheduler(master.scheduler)

@@ -8,10 +8,12 @@ from treereduce.protocol.desk import Drive, Submission
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import HEAD, TRACKER, Exit
 from treereduce.protocol.orders import Blob, Controls
+from treereduce.protocol.pastry import Settings
 from treereduce.protocol.spec import ChunkSpec, Policy, RunSpec
 from treereduce.sim.world import HEAD_HOST, USER, Evaluated, World
 
 RUN = 1
+RING = Settings()
 PLAIN = Policy(steal=False, backup_tasks=False, copy_partials=False)
 
 
@@ -51,9 +53,9 @@ class Concatenation:
 
 
 class Scenario:
-    def __init__(self, engines, *, hosts=None, map_s=0.5, nbytes=100_000, seed=0, detector=None):
+    def __init__(self, engines, *, hosts=None, map_s=0.5, nbytes=100_000, seed=0, detector=None, ring=RING):
         self.model = Concatenation(Random(seed), map_s, nbytes)
-        self.world = World(self.model, detector or Detector(), seed)
+        self.world = World(self.model, detector or Detector(), seed, ring)
         self.hosts, self.events, self.outcome = hosts, [], None
         self.world.on_update = self._update
         self.world.after_turn = Checker()
@@ -65,12 +67,24 @@ class Scenario:
         self.world.start_engine(engine, f"pc-{engine % self.hosts}" if self.hosts else HEAD_HOST)
 
     def submit(
-        self, ranks, chunks=None, policy=None, *, topology="tree", controls=None, faults=(), detach=False
+        self,
+        ranks,
+        chunks=None,
+        policy=None,
+        *,
+        topology="tree",
+        controls=None,
+        faults=(),
+        detach=False,
+        stored=False,
+        run=RUN,
     ):
         chunks = chunks or ranks
-        specs = tuple(ChunkSpec(self.model.nbytes, True, f"chunk {n}", n) for n in range(chunks))
+        keys = [b"%d" % n if stored else None for n in range(chunks)]
+        specs = tuple(ChunkSpec(self.model.nbytes, True, f"chunk {n}", n, keys[n]) for n in range(chunks))
+        self.events, self.outcome = [], None
         shape, desk = shape_of(topology, ranks), HEAD if detach else USER
-        self.spec = RunSpec(RUN, None, specs, shape, policy or Policy(), controls or Controls(), USER, desk)
+        self.spec = RunSpec(run, None, specs, shape, policy or Policy(), controls or Controls(), USER, desk)
         submission = Submission(self.spec, {}, tuple(faults), {"kind": "run"}, self.world.now)
         self.world.act(USER, lambda node: node.submit(submission, lambda _: None))
         return self

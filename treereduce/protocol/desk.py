@@ -10,11 +10,14 @@ from random import Random
 from typing import Any, Literal, NamedTuple
 
 from treereduce.errors import ClusterError, RunCancelled, TreeReduceError
+from treereduce.protocol.catalogue import checkpoint_name, listing_delay_s, result_name
 from treereduce.protocol.effects import Load, Update
 from treereduce.protocol.faults import Fault
 from treereduce.protocol.holder import Holder
-from treereduce.protocol.members import TRACKER
+from treereduce.protocol.locator import Locator
+from treereduce.protocol.members import TRACKER, Member
 from treereduce.protocol.orders import (
+    Aside,
     Blob,
     Close,
     Controls,
@@ -27,9 +30,12 @@ from treereduce.protocol.orders import (
     Ship,
     Steer,
     Trap,
+    Trapping,
 )
 from treereduce.protocol.post import Post
+from treereduce.protocol.ring import Watch
 from treereduce.protocol.spec import RunSpec
+from treereduce.protocol.tracker import Injected
 from treereduce.trace.events import Event
 
 MASTER_PATIENCE_S = 10
@@ -58,12 +64,14 @@ class Drive(NamedTuple):
 
 
 class Desk(Holder):
-    def __init__(self, post: Post, submission: Submission) -> None:
+    def __init__(self, post: Post, locator: Locator, submission: Submission) -> None:
         super().__init__(post, submission.spec.id)
         self.spec = submission.spec
         self.held = dict(submission.chunks)
         self.events: list[Event] = []
         self.outcome: list[Blob] | TreeReduceError | None = None
+        self._locator = locator
+        self._listed = False
         self._leader: Peer | None = None  # the newest master, which may not have opened its term yet
         self._unheard_s = 0
         self._zero = submission.submitted_at
@@ -85,7 +93,48 @@ class Desk(Holder):
 
     def submit(self) -> None:
         """Step 1 of Ren and Lee. The tracker ignores a run that it knows."""
-        self.post.send(TRACKER, self.spec._replace(controls=self.pacer.controls))
+        spec = self.spec._replace(controls=self.pacer.controls)
+        if spec.controls.pace:
+            self._locator.carry(TRACKER, spec, "request for a master", spec)
+        else:
+            self.post.send(TRACKER, spec)
+        self.alarms.after(listing_delay_s(spec), self._list)
+
+    def handle(self, source: Peer, message: Any) -> None:
+        match message:
+            case Log():
+                self.log(source, message)
+            case Aside(_, event) if self.outcome is None:
+                self._record(event)
+            case Outcome() if self.outcome is None:
+                self.conclude(message)
+            case Trapping(_, trap, engine):
+                self.trapped(trap, engine)
+            case Injected(_, event):
+                self.fault_injected(event)
+            case Drive():
+                self.drive(message)
+            case Follow(_, start):
+                self._followers[source] = start
+
+    # The ring
+
+    def _list(self) -> None:
+        """Record where the result is to be had, and have the engines show their tables."""
+        if not self._listed:
+            self._listed = True
+            self._locator.put(result_name(self.run), (self.post.me.id,), (1,), self.spec)
+            for member in self.post.members.values():
+                self.member_changed(member)
+
+    def member_changed(self, member: Member) -> None:
+        if self._listed and self._locator.settings and member.works and self.outcome is None:
+            self.post.send(member.id, Watch(self.run))
+
+    def discard(self) -> None:
+        """The run is over, and nobody will ask for it here again."""
+        if self._listed:
+            self._locator.delete(result_name(self.run))
 
     # As a holder
 
@@ -120,6 +169,7 @@ class Desk(Holder):
             self._epoch, self._leader, self._unheard_s = log.epoch, master, 0
             if log.epoch > 1 and not log.start:
                 self._steer()
+                self._list()
             for event in log.events[self._logged[log.epoch] - log.start :]:
                 self._record(event)
             self._logged[log.epoch] = max(self._logged[log.epoch], log.start + len(log.events))
@@ -131,9 +181,6 @@ class Desk(Holder):
             self._seen.add((event["kind"], event["id"]))
         t = round(max(0.0, event.get("t", self.post.clock) - self._zero), 6)
         self.events.append({**event, "epoch": self._epoch, "seq": len(self.events), "t": t})
-
-    def follow(self, user: Peer, start: int) -> None:
-        self._followers[user] = start
 
     def flush(self) -> None:
         super().flush()
@@ -162,6 +209,10 @@ class Desk(Holder):
         self.outcome, self.master = outcome, None
         self.flush()
         self.close()
+        if self._listed:
+            self._locator.delete(checkpoint_name(self.run))
+        elif self.post.me.kind == "host":
+            self._list()
         for member in self.post.members.values():
             if member.works or member.id in (TRACKER, self.spec.user, self.post.me.id):
                 self.post.send(member.id, Close(self.run), hurry=state != "done")

@@ -1,26 +1,26 @@
 """The master role for one run. It is the same on an engine and in the notebook's kernel.
 
-It puts the scheduler to work among real members: it opens a term on each, tells the scheduler who comes
-and goes, passes the trace to the desk, and checkpoints on its backups (Ren and Lee, steps 2, 3, 5 and 6).
+It takes office, opens a term on each of its `Staff`, and stands between them and the scheduler
+(Ren and Lee, steps 2, 3, 5 and 6).
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
 from treereduce.errors import ClusterError, TreeReduceError
+from treereduce.protocol.backups import Checkpoint, Checkpointer, recover
+from treereduce.protocol.catalogue import Catalogue
 from treereduce.protocol.gossip import Pinger
+from treereduce.protocol.journal import Journal
+from treereduce.protocol.locator import Locator
 from treereduce.protocol.members import TRACKER, Member
 from treereduce.protocol.orders import (
     Arrived,
     Close,
-    Controls,
     Done,
     Dropped,
     Failed,
     Holding,
-    Log,
     Open,
     Order,
     Orders,
@@ -28,8 +28,8 @@ from treereduce.protocol.orders import (
     Peer,
     Report,
     Reports,
-    RunId,
     Ship,
+    Steer,
     Term,
     Trapped,
     Trapping,
@@ -37,129 +37,124 @@ from treereduce.protocol.orders import (
 )
 from treereduce.protocol.pacer import Pacer
 from treereduce.protocol.post import Alarms, Life, Post
-from treereduce.protocol.scheduler import Blame, Scheduler, Snapshot
-from treereduce.protocol.spec import RunSpec
-from treereduce.trace.events import Event
+from treereduce.protocol.scheduler import Blame, Scheduler
+from treereduce.protocol.staff import Staff
+from treereduce.protocol.tracker import Backups, Lead
 
-CHECKPOINT_S = 0.25  # or longer, in a paced run or a large plan
 QUIET_S = 10.0  # after this long with no report, the run says what it waits for
 OUTSIDE_SIGNALS = (None, -1, -2, -9, -15)  # unknown, SIGHUP, SIGINT, SIGKILL, SIGTERM
 
 
-class Lead(NamedTuple):
-    """From the tracker: be this run's master."""
-
-    spec: RunSpec
-    epoch: int
-    backups: tuple[Peer, ...]
-    slaves: tuple[Peer, ...]  # every live engine, the least loaded first
-    was: Member | None
-
-
-class Backups(NamedTuple):
-    run: RunId
-    backups: tuple[Peer, ...]
-
-
-class Checkpoint(NamedTuple):
-    run: RunId
-    epoch: int
-    snapshot: Snapshot
-    crew: tuple[Peer, ...]
-    heard: dict[Life, int]
-    controls: Controls
-
-
 class Master:
-    def __init__(self, post: Post, pinger: Pinger, lead: Lead, checkpoint: Checkpoint | None) -> None:
+    def __init__(
+        self,
+        post: Post,
+        pinger: Pinger,
+        locator: Locator,
+        catalogue: Catalogue,
+        lead: Lead,
+        checkpoint: Checkpoint | None,
+    ) -> None:
         self.post, self.spec, self.run = post, lead.spec, lead.spec.id
         self.term = Term(lead.epoch)
-        self.scheduler = Scheduler(self.spec, checkpoint and checkpoint.snapshot)
-        self._pinger = pinger
+        self.scheduler = Scheduler(self.spec, master=post.me.id)
+        self.journal = Journal(post, self.spec, lead.epoch)
+        self._lead, self._locator, self._catalogue = lead, locator, catalogue
         self._alarms = Alarms(post)
         self._pacer = Pacer(post, self._alarms, checkpoint.controls if checkpoint else self.spec.controls)
-        self._seated: dict[Peer, Member] = {}  # the crew and the desk
-        self._spares: dict[Peer, Member] = {}
-        self._leaving: dict[Peer, Callable[[], None]] = {}  # dead, but the class has yet to see it
-        self._unreachable: dict[Peer, Member] = {}  # given up on without the tracker's verdict
-        self._latecomers: list[Peer] = []
-        self._awaited: set[Peer] = set()
+        self._staff = Staff(post, pinger, self._pacer, self.journal, self.spec.desk, self)
+        self._checkpointer = Checkpointer(post, self._alarms, locator, self.journal, self.spec, self._state)
+        self._lives: dict[Peer, int] = {}  # of those on whom the term has been opened
+        self._awaited: set[Peer] = set()  # yet to say what they hold
         self._cached: dict[int, bytes] = {}
-        self._states: dict[Peer, tuple[int, str]] = {}  # as last logged
-        self._heard = Counter(checkpoint.heard if checkpoint else {})
+        self._cached_anew = False
+        self._heard: Counter[Life] = Counter()
         self._orders: defaultdict[Peer, list[Order]] = defaultdict(list)
-        self._events: list[Event] = []
-        self._told = 0, 0  # the desk's life, and how many events it has been sent
         self._concluded_to = 0
-        self._full_crew = self.spec.plan.ranks * self.spec.policy.redundancy
-        self._backups: tuple[Peer, ...] = ()
-        self._checkpointed = 0
         self._waiting: str | None = None
-        self._quiet_s, self._tick_s = 0.0, self.spec.policy.tick_s
+        self._quiet_s = 0.0
         self._leading = self._over = False
-        self._alarms.every(max(1.0, self._tick_s), partial(self._tell_desk, even_nothing=True))
+        self._alarms.every(
+            max(1.0, self.spec.policy.tick_s), partial(self.journal.tell_desk, even_nothing=True)
+        )
         if lead.was is None:
-            self._lead(lead, checkpoint)
+            self._choose_slaves(None)
+        elif lead.was.kind == "engine":
+            self._staff.mourn(lead.was, partial(self._stand, checkpoint))
         else:
-            self._succeed(lead.was, partial(self._lead, lead, checkpoint))
+            self._stand(checkpoint)
 
     def close(self) -> None:
         self._alarms.close()
         self._over = True
 
     def run_closed(self) -> None:
-        for engine in self._latecomers:  # the desk may not have heard of them
+        for engine in self._staff.latecomers:  # the desk may not have heard of them
             self.post.send(engine, Close(self.run))
+        if self._cached_anew:
+            holders = self.scheduler.stock.holders
+            kept = Counter(engine for chunk in self._cached for engine in holders[chunk])
+            self._catalogue.list_keepers(self.spec, tuple(engine for engine, _ in kept.most_common()))
+
+    def handle(self, source: Life, message: Reports | Steer | Backups) -> None:
+        match message:
+            case Reports():
+                self._hear_all(source, message)
+            case Steer(_, controls):
+                for engine in self.scheduler.crew.seats:
+                    self._orders[engine].append(controls)
+                self._pacer.set(controls)
+            case Backups(_, backups):
+                self._checkpointer.set_backups(backups)
 
     # Taking office
 
-    def _succeed(self, was: Member, then: Callable[[], None]) -> None:
-        def elect() -> None:
-            self._linger("election", self.post.me.id, then)
+    def _stand(self, own: Checkpoint | None) -> None:
+        find = partial(recover, self.post, self._alarms, self._locator, self.spec, own, self._choose_slaves)
+        self._staff.linger("election", self.post.me.id, find)
 
-        if was.kind == "engine":
-            self._mourn(was, elect)
+    def _choose_slaves(self, checkpoint: Checkpoint | None) -> None:
+        """Engines that keep the chunks go before the less loaded. Only a paced run has time to find them."""
+        if checkpoint:
+            self._take_office(checkpoint, checkpoint.engines)
+        elif self.spec.controls.pace and any(chunk.key for chunk in self.spec.chunks):
+            self._catalogue.find_keepers(self.spec, partial(self._take_office, None))
         else:
-            elect()
+            self._take_office(None, ())
 
-    def _lead(self, lead: Lead, checkpoint: Checkpoint | None) -> None:
+    def _take_office(self, checkpoint: Checkpoint | None, preferred: tuple[Peer, ...]) -> None:
+        if self._over:
+            return
+        lead, members, log = self._lead, self.post.members, self.journal.log
         self._leading = True
-        members = self.post.members
-        self._log("role", engine=self.spec.user, role="user")
-        self._log("role", engine=TRACKER, role="tracker")
-        self._log("role", engine=self.post.me.id, role="master", was=lead.was and lead.was.id)
-        live = [peer for peer in dict.fromkeys([*lead.slaves, *members]) if members[peer].works]
-        crew = set(checkpoint.crew if checkpoint else live[: self._full_crew])
-        for engine in sorted(crew):
-            if not members[engine].works and not (lead.was and engine == lead.was.id):
-                self._log_engine(members[engine])
-        for engine in sorted(live):
-            self._log_engine(members[engine])
-            # With no checkpoint to say who was at work, any engine may hold something.
-            slave = engine in crew or (lead.was is not None and checkpoint is None)
-            (self._seated if slave else self._spares)[engine] = members[engine]
-            self._log("role", engine=engine, role="slave" if slave else "idle")
-        if members[self.spec.desk].state != "dead":
-            self._seated[self.spec.desk] = members[self.spec.desk]
-        in_place = self.spec.policy.in_place and all(map(self._is_local, self._seated.values()))
+        log("role", engine=self.spec.user, role="user")
+        log("role", engine=TRACKER, role="tracker")
+        log("role", engine=self.post.me.id, role="master", was=lead.was and lead.was.id)
+        if checkpoint:
+            self.scheduler = Scheduler(self.spec, checkpoint.snapshot, self.post.me.id)
+            self._heard.update(checkpoint.heard)
+        for dead in lead.dead:
+            if members[dead.id].life == dead.life:
+                self.journal.log_engine(dead)
+        self._staff.hire([*preferred, *lead.slaves], lead.places)
+        blamed = [(dead.exit.step, self._blame(dead)) for dead in lead.dead if dead.exit]
+        self.scheduler.inherit_deaths(blamed, len(self._staff.order))
+        in_place = self.spec.policy.in_place and all(map(self._is_local, self._staff.seated.values()))
         for number, chunk in enumerate(self.spec.chunks):
             if chunk.key and not (in_place and chunk.in_place):
                 self._cached[number] = chunk.key
         self._open_term(ask=lead.was is not None or bool(self._cached))
-        self.set_backups(self._backups or lead.backups)
-        self._alarms.every(self._tick_s, self._tick)
-        self._checkpoint_later(
-            0.0 if self.post.me.kind == "engine" or self._pacer.controls.pace else self._tick_s
-        )
+        self._checkpointer.start(lead.backups, succeeding=lead.was is not None)
+        self._alarms.every(self.spec.policy.tick_s, self._tick)
 
     def _open_term(self, ask: bool) -> None:
         """A checkpoint is always a little old, so a new master asks the engines what they hold."""
-        self._awaited = set(self._seated) if ask else set()
-        for member in self._seated.values():
+        self._awaited = set(self._staff.seated) if ask else set()
+        for member in self._staff.seated.values():
             self._seat(member, ask)
 
     def _seat(self, member: Member, ask: bool) -> None:
-        self._seated[member.id] = member
+        self._lives[member.id] = member.life
         job, keys = (self.spec.job, self._cached) if member.kind == "engine" else (None, {})
         heard = self._heard[member.id, member.life]
         self._orders[member.id] = [
@@ -173,148 +168,57 @@ class Master:
     def _is_local(self, member: Member) -> bool:
         return member.host == self.post.members[self.spec.desk].host
 
-    def set_backups(self, backups: tuple[Peer, ...]) -> None:
-        for backup in backups:
-            self._log("role", engine=backup, role="backup")
-        self._backups = backups
-
-    def _checkpoint_later(self, seconds: float) -> None:
-        def checkpoint() -> None:
-            if self._backups and self._checkpointed < len(self._events):
-                state = self.scheduler.snapshot(), tuple(self.scheduler.crew.seats), dict(self._heard)
-                for backup in self._backups:
-                    self.post.send(
-                        backup, Checkpoint(self.run, self.term.epoch, *state, self._pacer.controls)
-                    )
-                self._log("checkpoint", engine=self.post.me.id, backups=list(self._backups))
-                self._checkpointed = len(self._events)
-            self._checkpoint_later(
-                max(
-                    CHECKPOINT_S,
-                    self._tick_s,
-                    self._pacer.controls.pace,
-                    len(self.scheduler.plan.steps) / 2000,
-                )
-            )
-
-        self._alarms.after(seconds, checkpoint)
+    def _state(self) -> Checkpoint:
+        snapshot, controls = self.scheduler.snapshot(), self._pacer.controls
+        return Checkpoint(self.run, self.term.epoch, snapshot, self._staff.order, dict(self._heard), controls)
 
     # Members
 
     def member_changed(self, member: Member) -> None:
-        if not self._leading or self._over or (member.kind != "engine" and member.id != self.spec.desk):
-            return
-        self._unreachable.pop(member.id, None)
-        if member.state != "dead" and member.id in self._leaving:
-            self._leaving[member.id]()
-        known = self._seated.get(member.id) or self._spares.get(member.id)
-        if known is None:
-            if member.state != "dead":
-                self._welcome(member)
-        elif member.state == "dead":
-            self._bury(member)
-        elif member.state != known.state and member.kind == "engine":
-            self._log_engine(member)
-            (self._seated if member.id in self._seated else self._spares)[member.id] = member
-            if member.id in self._seated:
-                self.scheduler.engine_suspected(member.id, member.state == "suspected")
+        if self._leading and not self._over:
+            self._staff.member_changed(member)
 
-    def _welcome(self, member: Member) -> None:
-        if member.kind == "engine":
-            self._log_engine(member)
-            self._log("role", engine=member.id, role="slave")
-            self._latecomers.append(member.id)
+    def member_arrived(self, member: Member) -> None:
         self._drain()
         self._seat(member, ask=member.kind != "engine")
 
-    def _bury(self, member: Member) -> None:
-        def lose() -> None:
-            if self._leaving.get(member.id) is lose:
-                del self._leaving[member.id]
-                self._lose(member)
+    def slave_doubted(self, member: Member) -> None:
+        self.scheduler.engine_suspected(member.id, member.state == "suspected")
 
-        if member.kind != "engine":
-            self._unseat(member.id)
-            self.scheduler.desk_lost()
-        elif member.id in self._spares:
-            del self._spares[member.id]
-            self._log_engine(member)
-        elif member.id not in self._leaving:
-            self._leaving[member.id] = lose
-            self._mourn(member, lose)
-
-    def _mourn(self, dead: Member, then: Callable[[], None]) -> None:
-        """Log a death. A paced run dwells on the suspicion and on the verdict."""
-
-        def verdict() -> None:
-            if self.post.members[dead.id].life == dead.life:
-                self._log_engine(dead)
-                self._linger("verdict", dead.id, then)
-            else:
-                then()
-
-        if self._pacer.controls.pace:
-            self._log_engine(dead._replace(state="suspected"))
-        self._linger("suspicion", dead.id, verdict)
-
-    def _linger(self, what: str, engine: Peer, then: Callable[[], None]) -> None:
-        def begin() -> None:
-            if pace := self._pacer.controls.pace:
-                self._log("delay", what=what, engine=engine, seconds=pace)
-            self._pacer.pad(self.post.now, then)
-
-        self._pacer.gate(begin)
-
-    def _lose(self, dead: Member) -> None:
-        self._log_engine(dead)
-        self._unseat(dead.id)
-        self._quiet_s = 0.0
+    def member_departed(self, member: Member) -> None:
+        self._drain()
+        del self._lives[member.id]
+        self._orders.pop(member.id, None)
         scheduler = self.scheduler
-        scheduler.engine_lost(dead.id, self._blame(dead), len(scheduler.crew) - 1 + len(self._spares))
-        scheduler.holds += 1
-        self._drain()
-        self._linger("adoption", dead.id, lambda: setattr(scheduler, "holds", scheduler.holds - 1))
-
-    def _unseat(self, peer: Peer) -> None:
-        self._drain()
-        del self._seated[peer]
-        self._orders.pop(peer, None)
-        self._answered(peer)
+        if member.kind == "engine":
+            self._quiet_s = 0.0
+            scheduler.engine_lost(member.id, self._blame(member), len(self._staff.order))
+            scheduler.holds += 1
+            self._drain()
+            self._staff.linger(
+                "adoption", member.id, lambda: setattr(scheduler, "holds", scheduler.holds - 1)
+            )
+        else:
+            scheduler.desk_lost()
+        self._answered(member.id)
 
     def _blame(self, dead: Member) -> Blame:
         if dead.fault in ("kill", "power_cut") or dead.exit is None or dead.exit.run not in (None, self.run):
             return "none"
         return "perhaps" if dead.exit.code in OUTSIDE_SIGNALS else "surely"
 
-    def _judge_alone(self) -> None:
-        """With no tracker to give verdicts, the master pings its engines itself."""
-
-        def checked(member: Member, answers: bool) -> None:
-            if self._over:
-                return
-            if answers and member.id in self._unreachable:
-                self.member_changed(self.post.members[member.id])
-            elif not answers and self.post.tracker_silent and self._seated.get(member.id) == member:
-                self._bury(member._replace(state="dead"))
-                self._unreachable[member.id] = member
-
-        crew = list(self._seated.values()) if self.post.tracker_silent else []
-        for member in [*crew, *self._unreachable.values()]:
-            if member.kind == "engine" and member.id != self.post.me.id:
-                self._pinger.check(member.id, partial(checked, member))
-
     # Reports
 
-    def hear(self, source: Peer, life: int, reports: Reports) -> None:
-        member = self._seated.get(source)
-        if self._over or member is None or member.life != life or reports.term.epoch != self.term.epoch:
+    def _hear_all(self, source: Life, reports: Reports) -> None:
+        peer, life = source
+        if self._over or self._lives.get(peer) != life or reports.term.epoch != self.term.epoch:
             return
-        self._heard[source, life] += len(reports.notes)
-        self._events += reports.notes
+        self._heard[source] += len(reports.notes)
+        self.journal.events += reports.notes
         for report in reports.reports:
             if reports.term == self.term and not self.scheduler.mixed:
                 self._quiet_s = 0.0
-                self._hear(source, report)
+                self._hear(peer, report)
         self._drain()
 
     def _hear(self, source: Peer, report: Report) -> None:
@@ -323,6 +227,7 @@ class Master:
             case Done():
                 scheduler.step_done(source, report)
             case Arrived(value, nbytes):
+                self._cached_anew |= value in self._cached
                 scheduler.value_arrived(source, value, nbytes)
             case Dropped(value):
                 scheduler.value_dropped(source, value)
@@ -336,11 +241,6 @@ class Master:
                 scheduler.node_answered(source, report, self.post.now)
                 self._answered(source)
 
-    def steer(self, controls: Controls) -> None:
-        for engine in self.scheduler.crew.seats:
-            self._orders[engine].append(controls)
-        self._pacer.set(controls)
-
     def _answered(self, peer: Peer) -> None:
         if peer in self._awaited:
             self._awaited.remove(peer)
@@ -350,10 +250,10 @@ class Master:
     # Time
 
     def _tick(self) -> None:
-        self._judge_alone()
+        self._staff.judge_alone()
         if self._pacer.controls.paused:
             return
-        self._quiet_s += self._tick_s
+        self._quiet_s += self.spec.policy.tick_s
         if not self._awaited:
             self.scheduler.time_passed(self.post.now)
         if not self.scheduler.crew and self._quiet_s > self.spec.policy.patience_s:
@@ -384,29 +284,19 @@ class Master:
             return
         if self._leading:
             self._advance()
-        self._tell_desk()
+        self.journal.tell_desk()
         for peer, orders in self._orders.items():
-            self.post.send(peer, Orders(self.run, self.term, orders), self._seated[peer].life)
+            self.post.send(peer, Orders(self.run, self.term, orders), self._lives[peer])
         self._orders.clear()
         if self.scheduler.error or self.scheduler.finished:
             self._conclude(self.scheduler.error)
-
-    def _tell_desk(self, even_nothing: bool = False) -> None:
-        desk = self.post.members[self.spec.desk]
-        life, told = self._told
-        start = told if life == desk.life else 0  # a new life may have missed any of it
-        if start < len(self._events) or life != desk.life or even_nothing:
-            self.post.send(desk.id, Log(self.run, self.term.epoch, start, self._events[start:]), desk.life)
-            self._told = desk.life, len(self._events)
 
     def _advance(self) -> None:
         if self.scheduler.mixed:
             self._drain()
             self.term = Term(self.term.epoch, self.term.take + 1)
-            self.scheduler = Scheduler(self.spec, self.scheduler.snapshot())
+            self.scheduler = Scheduler(self.spec, self.scheduler.snapshot(), self.post.me.id)
             self._open_term(ask=True)
-        while self._spares and len(self.scheduler.crew) < self._full_crew:
-            self._welcome(self._spares.pop(next(iter(self._spares))))
         if not self._awaited:
             self.scheduler.settle(self.post.now)
         self._drain()
@@ -414,34 +304,23 @@ class Master:
             reason := self._reason_to_wait()
         ) != self._waiting:
             self._waiting = reason
-            self._log("waiting", reason=reason)
+            self.journal.log("waiting", reason=reason)
 
     def _conclude(self, error: TreeReduceError | None) -> None:
         """Say so again to each new life of the desk, until it closes the run."""
-        desk = self._seated.get(self.spec.desk)
-        if desk and self._concluded_to != desk.life:
-            self._concluded_to = desk.life
-            self.post.send(desk.id, Outcome(self.run, self.term, error), desk.life)
+        life = self._lives.get(self.spec.desk)
+        if life and self._concluded_to != life:
+            self._concluded_to = life
+            self.post.send(self.spec.desk, Outcome(self.run, self.term, error), life)
 
     def _drain(self) -> None:
         """Take what the scheduler has to say, while those whom it names are still seated."""
         scheduler = self.scheduler
         for event in scheduler.events:
             event["t"] = self.post.clock
-        self._events += scheduler.events
+        self.journal.events += scheduler.events
         for peer, order in scheduler.orders:
             if isinstance(order, Ship):
-                order = order._replace(life=self._seated[order.target].life)
+                order = order._replace(life=self._lives[order.target])
             self._orders[peer].append(order)
         scheduler.events, scheduler.orders = [], []
-
-    def _log(self, kind: str, **fields: Any) -> None:
-        self._events.append({"kind": kind, "t": self.post.clock, **fields})
-
-    def _log_engine(self, member: Member) -> None:
-        if self._states.get(member.id) == (member.life, member.state):
-            return
-        self._states[member.id] = member.life, member.state
-        cause = ("exit" if member.exit else "silence") if member.state == "dead" else None
-        facts = {"state": member.state, "life": member.life, "host": member.host, "cause": cause}
-        self._log("engine", engine=member.id, by=member.accuser, **facts)

@@ -13,6 +13,7 @@ class Exit(NamedTuple):
 
     code: int | None = None  # negative for a signal
     run: RunId | None = None  # the run whose step it was evaluating: 0 for none, None if unknown
+    step: int | None = None  # which step that was
 
 
 class Member(NamedTuple):

@@ -8,19 +8,23 @@ from collections import OrderedDict
 from collections.abc import Callable
 from math import inf
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 
-from treereduce.errors import TreeReduceError
+from treereduce.errors import ClusterError, TreeReduceError
+from treereduce.protocol.backups import Checkpoint, FetchCheckpoint
 from treereduce.protocol.cache import ChunkCache
+from treereduce.protocol.catalogue import Catalogue, ListRuns
 from treereduce.protocol.channel import Packet
 from treereduce.protocol.desk import Desk, Drive, Follow, Submission
 from treereduce.protocol.effects import Effect, Release, Serve, Update
 from treereduce.protocol.faults import Fault, Weather
 from treereduce.protocol.gossip import Detector, Pinger, Rumour
 from treereduce.protocol.holder import Holder
-from treereduce.protocol.master import Backups, Checkpoint, Lead, Master
+from treereduce.protocol.locator import Errand, ErrandDone, Locator, Parcel
+from treereduce.protocol.master import Master
 from treereduce.protocol.members import TRACKER, Member
 from treereduce.protocol.orders import (
+    Aside,
     Blob,
     Close,
     Data,
@@ -33,29 +37,38 @@ from treereduce.protocol.orders import (
     Steer,
     Trapping,
 )
+from treereduce.protocol.pastry import Settings
 from treereduce.protocol.post import Post, Reply, Request
 from treereduce.protocol.presence import Presence
-from treereduce.protocol.roster import Clock, Dead, Exited, Hearsay, Join, News, Status, Welcome
+from treereduce.protocol.ring import Ring, RingMail, Watch
+from treereduce.protocol.roster import Clock, Dead, Hearsay, Join, News, Welcome
 from treereduce.protocol.spec import RunSpec
-from treereduce.protocol.tracker import Depose, Injected, Tracker
+from treereduce.protocol.tracker import Backups, Depose, Injected, Lead, Tracker
 from treereduce.protocol.worker import Task, Worker
 
 CLOSED_RUNS_REMEMBERED = 256  # so that a straggling message does not bring one back
 FINISHED_RUNS_KEPT = 20  # by a detached cluster, for users who attach later
-
-
-class ListRuns(NamedTuple):
-    """A request for the runs whose desks a node has."""
+FORGOTTEN = "That run is over, and its result is no longer kept. Submit the job again."
 
 
 class Node:
     def __init__(
-        self, me: Member, tracker: Member, now: float, seed: int, detector: Detector | None = None
+        self,
+        me: Member,
+        tracker: Member,
+        now: float,
+        seed: int,
+        detector: Detector | None = None,
+        ring: Settings | None = None,
     ) -> None:
+        """Only the tracker needs `detector` and `ring`: it tells the others. With no `ring` there is none."""
         self.post = Post(me, now)
         self._random = Random(seed)
         self.presence = Presence(self.post, self._random, self._believe)
         self.pinger = Pinger(self.post, detector or Detector())
+        self.locator = Locator(self.post, self._random, ring)
+        self.catalogue = Catalogue(self.post, self.locator)
+        self.ring: Ring | None = None
         self.cache = ChunkCache()
         self.workers: dict[RunId, Worker] = {}
         self.desks: dict[RunId, Desk] = {}
@@ -67,7 +80,7 @@ class Node:
         self.post.members[TRACKER] = tracker._replace(life=1)
         if me.id == TRACKER:
             self.post.me = self.post.members[TRACKER]
-            self.tracker = Tracker(self.post, self.pinger, detector or Detector())
+            self.tracker = Tracker(self.post, self.pinger, detector or Detector(), self.locator)
         else:
             self.presence.join(self._open_desks)
 
@@ -147,21 +160,34 @@ class Node:
             case Orders(run) | Data(run):
                 if holder := self._holder(run):
                     holder.obey(source, message) if isinstance(message, Orders) else holder.receive(message)
-            case Reports(run) | Steer(run) | Backups(run) | Depose(run):
+            case Reports(run) | Steer(run) | Backups(run):
                 if master := self.masters.get(run):
-                    self._to_master(master, source, life, message)
-            case Log(run) | Outcome(run) | Trapping(run) | Injected(run) | Drive(run) | Follow(run):
-                if desk := self.desks.get(run):
-                    self._to_desk(desk, source, message)
+                    master.handle((source, life), message)
+            case Follow(run, start) if run not in self.desks:
+                self.post.send(source, Update(run, start, [], ClusterError(FORGOTTEN)), life)
+            case Log() | Aside() | Outcome() | Trapping() | Injected() | Drive() | Follow():
+                if desk := self.desks.get(message.run):
+                    desk.handle(source, message)
+            case RunSpec(run) | Watch(run) | Checkpoint(run) | Lead(RunSpec(run)) if run in self._closed:
+                pass
+            case RingMail() | Errand() | Watch():
+                if self.ring:
+                    self.ring.handle((source, life), message)
+            case ErrandDone():
+                self.locator.answered(message)
+            case Parcel(_, packet):
+                self.receive(packet)
             case Update():
                 self._updated(message)
             case Close(run):
                 self._close(run)
-            case Lead(spec) if spec.id not in self._closed:
-                self.masters[spec.id] = Master(
-                    self.post, self.pinger, message, self.checkpoints.pop(spec.id, None)
-                )
-            case Checkpoint(run, epoch) if run not in self._closed:
+            case Lead(spec):
+                tools = self.post, self.pinger, self.locator, self.catalogue
+                self.masters[spec.id] = Master(*tools, message, self.checkpoints.get(spec.id))
+            case Depose(run):
+                if master := self.masters.pop(run, None):
+                    master.close()
+            case Checkpoint(run, epoch):
                 if epoch >= self.checkpoints.get(run, message).epoch:
                     self.checkpoints[run] = message
             case Request(serial, body):
@@ -169,7 +195,7 @@ class Node:
             case Reply():
                 self.post.answered(message)
             case _ if self.tracker:
-                self._to_tracker(self.tracker, source, message)
+                self.tracker.handle(source, message)
             case _:
                 self._to_presence(message)
 
@@ -180,43 +206,6 @@ class Node:
             desk = self.desks.get(run)
             return desk if desk and desk.outcome is None else None
         return self.workers.get(run) or self.workers.setdefault(run, Worker(self.post, run, self.cache))
-
-    def _to_master(self, master: Master, source: Peer, life: int, message: Any) -> None:
-        match message:
-            case Reports():
-                master.hear(source, life, message)
-            case Steer(_, controls):
-                master.steer(controls)
-            case Backups(_, backups):
-                master.set_backups(backups)
-            case Depose(run):
-                self.masters.pop(run).close()
-
-    def _to_desk(self, desk: Desk, source: Peer, message: Any) -> None:
-        match message:
-            case Log():
-                desk.log(source, message)
-            case Outcome() if desk.outcome is None:
-                desk.conclude(message)
-            case Trapping(_, trap, engine):
-                desk.trapped(trap, engine)
-            case Injected(_, event):
-                desk.fault_injected(event)
-            case Drive():
-                desk.drive(message)
-            case Follow(_, start):
-                desk.follow(source, start)
-
-    def _to_tracker(self, tracker: Tracker, source: Peer, message: Any) -> None:
-        match message:
-            case Status():
-                tracker.roster.status(source, message)
-            case RunSpec(run) if run not in self._closed:
-                tracker.submit(message)
-            case Join():
-                tracker.join(message)
-            case Exited():
-                tracker.roster.exited(message)
 
     def _to_presence(self, message: Any) -> None:
         match message:
@@ -239,12 +228,14 @@ class Node:
     def _serve(self, request: Any, reply: Callable[[Any], None]) -> None:
         match request:
             case Submission(spec):
-                self.desks[spec.id] = Desk(self.post, request)
+                self.desks[spec.id] = Desk(self.post, self.locator, request)
                 if self.post.me.life:
                     self.desks[spec.id].submit()
                 reply(None)
             case ListRuns():
-                reply(tuple(self.desks))
+                reply(tuple(self.tracker.offices if self.tracker else self.desks))
+            case FetchCheckpoint(run):
+                reply(self.checkpoints.get(run))
             case Fault() if self.tracker:
                 self.tracker.inject(request, reply)
             case _:
@@ -272,9 +263,11 @@ class Node:
         self._resign(run)
         if self.tracker:
             self.tracker.offices.pop(run, None)
+        if self.ring:
+            self.ring.run_closed(run)
         finished = [run for run, desk in self.desks.items() if desk.outcome is not None]
         for run in finished[:-FINISHED_RUNS_KEPT] if self.post.me.kind == "host" else finished:
-            del self.desks[run]
+            self.desks.pop(run).discard()
 
     def _resign(self, run: RunId) -> None:
         self.checkpoints.pop(run, None)
@@ -298,8 +291,8 @@ class Node:
             self._learn(known._replace(state="dead"))
         self.post.learn(member)
         self.presence.member_changed(member)
-        for master in self.masters.values():
-            master.member_changed(member)
+        for role in filter(None, [self.ring, *self.masters.values(), *self.desks.values()]):
+            role.member_changed(member)
         if known and known.life < member.life:
             self._follow_again(member.id)
 
@@ -307,6 +300,9 @@ class Node:
         self.pinger.period_s = welcome.detector.ping_period_s
         for member in welcome.members:
             self._learn(member)
+        self.locator.settings = welcome.ring
+        if welcome.ring and self.post.me.kind == "engine":
+            self.ring = Ring(self.post, welcome.ring)
         for run in self._open_desks():
             self.desks[run].submit()
         self._follow_again(None)
@@ -317,6 +313,9 @@ class Node:
             self._resign(run)
         for desk in self.desks.values():
             desk.master = None
+        if self.ring:
+            self.ring.close()
+        self.ring = self.locator.settings = None
         self.post.end_life()
         self.presence.join(self._open_desks)
 

@@ -170,6 +170,13 @@ class Log(NamedTuple):
     events: list[Event]
 
 
+class Aside(NamedTuple):
+    """To the desk: an event for the trace that concerns no master."""
+
+    run: RunId
+    event: Event
+
+
 class Steer(NamedTuple):
     """From the desk to the master."""
 

@@ -65,6 +65,7 @@ class Post:
         self._outbox: dict[Life, list[Any]] = {}
         self._due: dict[Life, None] = {}
         self._unsettled: dict[Life, Channel] = {}
+        self._unprobed_until: dict[Life, float] = {}
         self._probing = False
         self._calls: dict[int, tuple[Peer, Callable[[Any], None]]] = {}
 
@@ -97,7 +98,21 @@ class Post:
 
     def tell(self, peer: Peer, message: Any, life: int | None = None) -> None:
         """Send a datagram, which may be lost."""
-        self._transmit((peer, self.life_of(peer) if life is None else life), None, [message])
+        if peer == self.me.id:
+            self.local.append(message)
+        else:
+            self._transmit((peer, self.life_of(peer) if life is None else life), None, [message])
+
+    def entrust(self, peer: Peer, message: Any, seconds: float) -> Packet | None:
+        """Like `send`, but the caller has `seconds` to get the packet there before it counts as lost."""
+        to = peer, self.life_of(peer)
+        if self.is_over(*to):
+            return None
+        channel = self._unsettled[to] = self._channel(*to)
+        if earlier := self._outbox.pop(to, None):
+            self._transmit(to, channel.send(earlier), earlier)
+        self._unprobed_until[to] = self.now + seconds
+        return Packet(self.me.id, self.me.life, to[1], channel.send([message]), [message])
 
     def call(self, peer: Peer, body: Any, then: Callable[[Any], None]) -> None:
         """Send a request. `then` gets the answer, or a `ClusterError` if either end dies first."""
@@ -133,8 +148,10 @@ class Post:
         self._probing = False
         self._due = dict.fromkeys(self._outbox)
         self._unsettled = {to: channel for to, channel in self._unsettled.items() if not channel.settled}
+        self._unprobed_until = {to: time for to, time in self._unprobed_until.items() if time > self.now}
         for to, channel in self._unsettled.items():
-            self._transmit(to, None, [channel.probe()])
+            if to not in self._unprobed_until:
+                self._transmit(to, None, [channel.probe()])
 
     def _transmit(self, to: Life, number: int | None, messages: list[Any]) -> None:
         if member := self.members.get(to[0]):  # if it is too new to be listed, a probe will make up for it

@@ -8,6 +8,7 @@ from treereduce.protocol.faults import Weather
 from treereduce.protocol.gossip import Detector, Pinger
 from treereduce.protocol.members import TRACKER, Exit, Member
 from treereduce.protocol.orders import Peer, RunId
+from treereduce.protocol.pastry import Settings
 from treereduce.protocol.post import Post
 
 STATUS_PERIOD_S = 1.0
@@ -27,6 +28,7 @@ class Welcome(NamedTuple):
     life: int
     members: list[Member]
     detector: Detector
+    ring: Settings | None
 
 
 class Dead(NamedTuple):
@@ -70,11 +72,17 @@ class Exited(NamedTuple):
 
 class Roster:
     def __init__(
-        self, post: Post, pinger: Pinger, detector: Detector, changed: Callable[[Member], None]
+        self,
+        post: Post,
+        pinger: Pinger,
+        detector: Detector,
+        changed: Callable[[Member], None],
+        ring: Settings | None = None,
     ) -> None:
         self.weather = Weather()
         self.loads: dict[Peer, float] = {}
         self._post, self._pinger, self._detector, self.changed = post, pinger, detector, changed
+        self._ring = ring
         self._attempts: dict[Peer, int] = {}
         self._missed: dict[Peer, int] = {}
         self._cleared_at: dict[Peer, float] = {}
@@ -97,7 +105,8 @@ class Roster:
             self._attempts[member.id], self._missed[member.id] = join.attempt, 0
             self.publish(member._replace(life=known.life + 1 if known else 1))
         life, members = self._post.members[member.id].life, list(self._post.members.values())
-        self._post.tell(member.id, Welcome(self._attempts[member.id], life, members, self._detector), life=0)
+        welcome = Welcome(self._attempts[member.id], life, members, self._detector, self._ring)
+        self._post.tell(member.id, welcome, life=0)
         return fresh
 
     def status(self, source: Peer, status: Status) -> None:

@@ -6,6 +6,7 @@ and `events`. An engine has one step of a run at a time, so a death costs one st
 
 from collections import Counter, OrderedDict, defaultdict
 from itertools import islice
+from math import inf
 from typing import Any, Literal, NamedTuple
 
 from treereduce.errors import JobError, TreeReduceError
@@ -17,6 +18,7 @@ from treereduce.protocol.spec import RunSpec
 from treereduce.protocol.stock import Stock
 from treereduce.trace.events import Event
 
+UNKNOWN_STEP = -1
 STRAGGLER_FACTOR = 2.0  # a step is backed up once it has taken this many times the usual, plus the slack
 STRAGGLER_SLACK_S = 0.5
 
@@ -39,8 +41,8 @@ class Snapshot(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, spec: RunSpec, snapshot: Snapshot | None = None) -> None:
-        self.spec, self.plan, self.policy = spec, spec.plan, spec.policy
+    def __init__(self, spec: RunSpec, snapshot: Snapshot | None = None, master: Peer | None = None) -> None:
+        self.spec, self.plan, self.policy, self._master = spec, spec.plan, spec.policy, master
         self.orders: list[tuple[Peer, Order]] = []
         self.events: list[Event] = []
         self.error: TreeReduceError | None = None
@@ -123,6 +125,17 @@ class Scheduler:
         for value in values:
             self._forward(value)
 
+    def inherit_deaths(self, deaths: list[tuple[int | None, Blame]], engines_left: int) -> None:
+        """The step and blame of each death under earlier masters. No checkpoint has a master's own."""
+        counted: Counter[int] = Counter()
+        for step, blame in deaths:
+            if blame != "none" and step is None:
+                self._deaths[UNKNOWN_STEP] = 1
+            elif blame != "none" and step is not None:
+                counted[step] += 1
+                if counted[step] > self._deaths[step]:
+                    self._count_death(step, last_chance=blame == "surely" and engines_left <= 1)
+
     def node_answered(self, peer: Peer, holding: Holding, now: float) -> None:
         """What a node has from an earlier master or run. Without failover, only the input is of use."""
         for value, nbytes in holding.sizes.items():
@@ -186,7 +199,9 @@ class Scheduler:
             seat = self.crew.seats[engine]
             assert seat.running is not None
             step = self.plan.steps[seat.running]
-            usual_s = self._usual_s.get((step.kind, step.round), STRAGGLER_FACTOR * longest_s)
+            # A new master may have timed nothing but merges, which say little about a map.
+            guess_s = inf if step.kind == "map" else STRAGGLER_FACTOR * longest_s
+            usual_s = self._usual_s.get((step.kind, step.round), guess_s)
             late = seat.suspected or now - since > STRAGGLER_FACTOR * usual_s + STRAGGLER_SLACK_S
             lone = len(self.attempts[seat.running]) == 1 and self.demand.ready(seat.running)
             if late and lone and self._may_double(seat.running) and (helper := self._idle_seat()):
@@ -294,6 +309,8 @@ class Scheduler:
             seat = self.crew.next()
         elif step.kind != "map" and not step.round:
             seat = self._nearest(step.inputs, seat)
+        if self._endangers_master(number, seat):
+            seat = next(self.crew.partners(seat), seat)
         self._assign(number, seat, Attempt(why, cause))
         if self.policy.redundancy > 1 and self._may_double(number):
             for twin in self.crew.twins(seat, self.policy.redundancy):
@@ -305,9 +322,15 @@ class Scheduler:
         held.update(peer for value in inputs for peer in self.stock.holders[value])
         return self.crew.seats[max(held, key=lambda peer: (peer not in self.stock.shunned, held[peer]))]
 
+    def _under_suspicion(self, step: int) -> bool:
+        return bool(self._deaths[step] or self._deaths[UNKNOWN_STEP])
+
+    def _endangers_master(self, step: int, seat: Seat) -> bool:
+        return seat.id == self._master and self._under_suspicion(step)
+
     def _may_double(self, step: int) -> bool:
         # A step that may have killed an engine gets one engine at a time. Two splits might differ.
-        return not self._deaths[step] and self.plan.steps[step].kind != "split"
+        return not self._under_suspicion(step) and self.plan.steps[step].kind != "split"
 
     def _assign(self, step: int, seat: Seat, attempt: Attempt) -> None:
         self.attempts[step][seat.id] = attempt
@@ -375,7 +398,11 @@ class Scheduler:
         """Take the last map of each loaded engine in turn."""
         _, victim = self._loaded.popitem(last=False)
         step = next(reversed(victim.maps), None)
-        if step is not None and thief.id not in self.attempts[step]:
+        if (
+            step is not None
+            and thief.id not in self.attempts[step]
+            and not self._endangers_master(step, thief)
+        ):
             attempt = self.attempts[step][victim.id]
             self._unassign(step, victim)
             self._assign(step, thief, Attempt("steal", victim.id) if attempt.why == "plan" else attempt)

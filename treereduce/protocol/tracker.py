@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from treereduce.errors import UsageError
 from treereduce.protocol.faults import Fault, Weather
 from treereduce.protocol.gossip import Detector, Pinger
-from treereduce.protocol.master import Backups, Lead
+from treereduce.protocol.locator import Locator
 from treereduce.protocol.members import Exit, Member
 from treereduce.protocol.orders import Close, Peer, RunId
-from treereduce.protocol.post import Post
-from treereduce.protocol.roster import Join, Roster
-from treereduce.protocol.spec import RunSpec
+from treereduce.protocol.post import Life, Post
+from treereduce.protocol.roster import Exited, Join, Roster, Status
+from treereduce.protocol.spec import EVERY_ENGINE, RunSpec
 from treereduce.trace.events import Event
 
 SignalName = Literal["kill", "stop", "continue"]
@@ -26,6 +26,25 @@ class Signal(NamedTuple):
 
     engine: Peer
     name: SignalName
+
+
+class Lead(NamedTuple):
+    """Be this run's master."""
+
+    spec: RunSpec
+    epoch: int
+    backups: tuple[Peer, ...]
+    slaves: tuple[Peer, ...]  # every live engine: the least loaded at submission first, newcomers last
+    places: int  # how many of them to put to work
+    was: Member | None
+    dead: tuple[Member, ...]  # the engines that have died during the run
+
+
+class Backups(NamedTuple):
+    """To a master whose backups have changed."""
+
+    run: RunId
+    backups: tuple[Peer, ...]
 
 
 class Depose(NamedTuple):
@@ -44,6 +63,9 @@ class Injected(NamedTuple):
 @dataclass
 class Office:
     spec: RunSpec
+    slaves: dict[Peer, None]
+    places: int
+    dead: dict[Life, Member] = field(default_factory=dict)
     epoch: int = 0
     master: Member | None = None
     vacant: bool = True
@@ -51,21 +73,35 @@ class Office:
 
 
 class Tracker:
-    def __init__(self, post: Post, pinger: Pinger, detector: Detector) -> None:
-        self._post = post
-        self.roster = Roster(post, pinger, detector, self._member_changed)
+    def __init__(self, post: Post, pinger: Pinger, detector: Detector, locator: Locator) -> None:
+        self._post, self._locator = post, locator
+        self.roster = Roster(post, pinger, detector, self._member_changed, locator.settings)
         self.offices: dict[RunId, Office] = {}
 
-    def join(self, join: Join) -> None:
+    def handle(self, source: Peer, message: Any) -> None:
+        match message:
+            case Status():
+                self.roster.status(source, message)
+            case RunSpec():
+                self._submit(message)
+            case Join():
+                self._join(message)
+            case Exited():
+                self.roster.exited(message)
+
+    def _join(self, join: Join) -> None:
         if self.roster.join(join):  # a desk's last life may have ended a run without being heard
             for run, office in list(self.offices.items()):
                 if office.spec.desk == join.member.id and run not in join.runs:
                     for peer in self._post.members:
                         self._post.send(peer, Close(run))
 
-    def submit(self, spec: RunSpec) -> None:
+    def _submit(self, spec: RunSpec) -> None:
         if spec.id not in self.offices:
-            self.offices[spec.id] = Office(spec)
+            engines, needed = self._by_workload(), spec.plan.ranks * spec.policy.redundancy
+            # A run that leaves no engine idle takes newcomers on too.
+            places = needed if needed < len(engines) else EVERY_ENGINE
+            self.offices[spec.id] = Office(spec, dict.fromkeys(engines), places)
             self._fill(self.offices[spec.id])
 
     # Masters
@@ -100,12 +136,26 @@ class Tracker:
         others = [peer for peer in dict.fromkeys(backups + engines) if peer != office.master.id]
         old, office.backups = office.backups, tuple(others[: spec.policy.backups])
         if electing:
-            self._post.send(office.master.id, Lead(spec, office.epoch, office.backups, tuple(engines), was))
+            self._appoint(office, office.master.id, was)
         elif office.backups != old:
             self._post.send(office.master.id, Backups(spec.id, office.backups))
 
+    def _appoint(self, office: Office, master: Peer, was: Member | None) -> None:
+        """In the paper every query goes by the ring. Here a healthy run that is not paced saves the time."""
+        spec, dead = office.spec, tuple(office.dead.values())
+        lead = Lead(spec, office.epoch, office.backups, tuple(office.slaves), office.places, was, dead)
+        if was or spec.controls.pace:
+            self._locator.carry(master, lead, "election" if was else "appointment", spec)
+        else:
+            self._post.send(master, lead)
+
     def _member_changed(self, member: Member) -> None:
         for office in self.offices.values():
+            if member.works:
+                office.slaves.setdefault(member.id)
+            elif member.id in office.slaves or (member.id, member.life) in office.dead:
+                office.slaves.pop(member.id, None)
+                office.dead[member.id, member.life] = member
             if office.master and (member.id, member.life) == (office.master.id, office.master.life):
                 office.master, office.vacant = member, office.vacant or member.state == "dead"
             self._fill(office)

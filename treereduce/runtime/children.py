@@ -22,6 +22,7 @@ from traitlets.config import Config
 
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.orders import Peer
+from treereduce.protocol.pastry import Settings as RingSettings
 from treereduce.runtime.engine import Service
 from treereduce.runtime.links import Keys, Links, Site
 from treereduce.runtime.processes import end_own_site
@@ -44,12 +45,12 @@ def main(folder: Path, role: Callable[..., None], *arguments: Any) -> None:
     role(folder, *arguments)
 
 
-def tracker(folder: Path, site: Site, host: str, detector: Detector) -> None:
+def tracker(folder: Path, site: Site, host: str, detector: Detector, ring: RingSettings) -> None:
     keys = Keys.new()
     links = Links(keys, site)
     ticket = Ticket(keys, links.address, host)
     member = ticket.tracker_member._replace(pid=os.getpid())
-    Reactor(links, member, member, lambda effect: None, detector).start()
+    Reactor(links, member, member, lambda effect: None, detector, ring).start()
     write_private(folder / TICKET_FILE, ticket.dumps())
     threading.Event().wait()
 
@@ -83,7 +84,7 @@ def engine(
     warden: Peer,
     shared: MutableSequence[int],
 ) -> None:
-    """`shared` tells the host the run being evaluated and the id that ipyparallel gave this engine."""
+    """`shared` tells the host the run being evaluated, this engine's id from ipyparallel, and the step."""
 
     class Engine(IPEngine):  # type: ignore[misc]
         async def complete_registration(self, *arguments: Any) -> None:

@@ -17,8 +17,8 @@ from treereduce.protocol import faults as fault
 from treereduce.protocol.desk import Submission
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import HEAD, TRACKER
-from treereduce.protocol.node import ListRuns
 from treereduce.protocol.orders import Controls
+from treereduce.protocol.pastry import Settings as RingSettings
 from treereduce.protocol.presets import PresetLike, preset_of
 from treereduce.protocol.spec import RunSpec
 from treereduce.runtime.guests import Guests
@@ -61,6 +61,7 @@ class Cluster:
     name, detach: a detached cluster outlives this process, and `tr.attach(name)` finds it again.
     lease: seconds that a detached cluster lives with no user attached and no run going.
     detector: the settings of the failure detector.
+    b, leaf_set: Pastry's bits a digit and leaves. `b=1, leaf_set=2` gives a dozen engines several hops.
     """
 
     def __init__(
@@ -72,6 +73,8 @@ class Cluster:
         detach: bool = False,
         lease: float = 3600,
         detector: Detector | None = None,
+        b: int = 4,
+        leaf_set: int = 16,
     ) -> None:
         if client is not None and (engines is not None or detach):
             raise UsageError("With client=, the engines are that client's: leave out engines= and detach=.")
@@ -79,13 +82,14 @@ class Cluster:
             raise UsageError("A detached cluster needs a name= to be found by.")
         if not isinstance(detector, Detector | None):
             raise UsageError(f"detector= takes a tr.Detector, not {detector!r}.")
+        ring = RingSettings(b, leaf_set)
         guests = None if client is None else Guests(client)
         count = (os.cpu_count() or 1) if engines is None else engines
         count = len(guests.ids) if guests else whole_number("engines", count, most=MAX_LOCAL_ENGINES)
         interface = guests.interface if guests else None
         owner, lease_s = None if detach else os.getpid(), real_number("lease", lease, least=1)
         settings = Settings(Path(), count, not guests, interface, detector or Detector(), owner, lease_s)
-        head = Head.start(settings, name)
+        head = Head.start(settings._replace(ring=ring), name)
         try:
             self._join(head, guests, interface, owns=not detach)
             self._await_engines(lambda: len(self.engines) >= count)
@@ -268,7 +272,7 @@ class Cluster:
             number: content_key(source.chunks[number], payload) for number, payload in source.payloads.items()
         }
         stored = Stored(source, keys)
-        weakref.finalize(stored.input.chunks[0], shutil.rmtree, spool, ignore_errors=True)
+        weakref.finalize(stored.input.chunks[0], shutil.rmtree, spool, ignore_errors=True).atexit = self._owns
         return stored
 
     @property
@@ -276,14 +280,16 @@ class Cluster:
         """The runs that are going or still referred to; on a detached cluster, also the last 20 to end."""
         if self._owns:
             return list(self._runs.values())
-        runs = []
-        for number in self._session.call(HEAD, ListRuns()):
-            if (run := self._runs.get(number)) is None:
-                run = self._runs[number] = Run(self, self._session, number, HEAD)
-                self._session.soon(lambda node, number=number: node.follow(number, HEAD))  # type: ignore[misc]
-            runs.append(run)
-        self._session.wait_until(lambda: all(run.trace.events for run in runs), 10)
-        return runs
+        known = dict(self._runs)
+        desks = self._session.ask(lambda node, answer: node.catalogue.find_runs(known, answer))
+        runs = [known.get(number) or self._follow(number, desk) for number, desk in desks.items()]
+        self._session.wait_until(lambda: all(run.trace.events or run.done() for run in runs), 10)
+        return [run for run in runs if run.trace.events]
+
+    def _follow(self, number: int, desk: int) -> Run:
+        run = self._runs[number] = Run(self, self._session, number, desk)
+        self._session.soon(lambda node: node.follow(number, desk))
+        return run
 
     # Engines and the network
 

@@ -160,7 +160,7 @@ def start_service(ticket_text: str, folder: str, interface: str | None, warden: 
             "It runs on another host or as another user than the engines that were there first."
         )
     site = Site(folder, interface) if near else Site(None, _interface_towards(interface or "127.0.0.1"))
-    service = Service(IPEngine.instance().id, ticket, site, socket.gethostname(), warden, [0])
+    service = Service(IPEngine.instance().id, ticket, site, socket.gethostname(), warden, [0, 0, 0])
     service.stop_when_abandoned()
     _services[ticket.keys.public] = service
 

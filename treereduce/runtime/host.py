@@ -28,6 +28,7 @@ from treereduce.errors import ClusterError
 from treereduce.protocol.effects import Effect, Load, Serve
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import HEAD, TRACKER, Exit, Member
+from treereduce.protocol.pastry import Settings as RingSettings
 from treereduce.protocol.roster import Exited
 from treereduce.protocol.tracker import Signal
 from treereduce.runtime.links import Links, Site
@@ -57,6 +58,7 @@ class Settings(NamedTuple):
     owner: int | None  # the pid that the site does not outlive; None if detached
     lease_s: float  # how long a detached cluster lives with no user and no run
     note: Path | None = None  # the file by which a named cluster is found
+    ring: RingSettings = RingSettings()
 
 
 class Launch(NamedTuple):
@@ -135,7 +137,7 @@ class Host:
         self._context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         self._context.set_forkserver_preload(["treereduce.runtime.children", __name__])
         self._controller = self._start("controller", settings.interface) if settings.controller else None
-        self._tracker = self._start("tracker", self._site, self._name, settings.detector)
+        self._tracker = self._start("tracker", self._site, self._name, settings.detector, settings.ring)
         self._ticket = self._await(lambda: Ticket.read(self._folder), self._tracker)
         links = Links(self._ticket.keys, self._site)
         me = Member(HEAD, "host", self._name, links.address, os.getpid())
@@ -190,7 +192,7 @@ class Host:
             )
         pids = []
         for wanted_id in ids:
-            shared = self._context.RawArray("q", [0, -1])
+            shared = self._context.RawArray("q", [0, -1, 0])
             place = self._ticket, self._site, self._name, HEAD
             process = self._start("engine", self._registry.connection, wanted_id, *place, shared)
             with self._reactor:
@@ -199,14 +201,16 @@ class Host:
         return pids
 
     def _report_exit(self, child: Child) -> None:
-        run, engine = child.shared
+        run, engine, step = child.shared
         if engine < 0:
             (self._folder / FAILED_FILE).touch()
         else:
             self._registry.unregister(engine)
         with self._reactor as node:
             self._engines.remove(child)
-            node.post.send(TRACKER, Exited(engine, child.process.pid or 0, Exit(child.process.exitcode, run)))
+            node.post.send(
+                TRACKER, Exited(engine, child.process.pid or 0, Exit(child.process.exitcode, run, step))
+            )
             for reply in child.mourners:
                 reply(None)
         child.process.close()

@@ -16,6 +16,7 @@ from treereduce.protocol.effects import Effect, HangUp, Ping, Transmit
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import Member
 from treereduce.protocol.node import Node
+from treereduce.protocol.pastry import Settings as RingSettings
 from treereduce.protocol.roster import STATUS_PERIOD_S
 from treereduce.runtime.links import Links
 
@@ -37,8 +38,9 @@ class Reactor:
         tracker: Member,
         handle: Callable[[Effect], None],
         detector: Detector | None = None,
+        ring: RingSettings | None = None,
     ) -> None:
-        self.node = Node(me, tracker, time.monotonic(), secrets.randbits(64), detector)
+        self.node = Node(me, tracker, time.monotonic(), secrets.randbits(64), detector, ring)
         self.changed = threading.Condition(threading.Lock())  # notified after the reactor's own turns
         self._links, self._handle = links, handle
         self._calls: deque[Callable[[Node], Any]] = deque()

@@ -68,7 +68,7 @@ class Evaluation:
 
     def _run(self, job: Callable[[], Job]) -> None:
         order, inputs = self.compute.order, [blob.content for blob in self.compute.inputs]
-        self._running[0] = self.compute.run
+        self._running[0], self._running[2] = self.compute.run, order.number
         digest = 0
         if order.step.kind == "map":
             chunk = pickle.loads(order.chunk)
@@ -142,7 +142,7 @@ class Evaluation:
 
 
 class Tasks:
-    """`running[0]` is the run being evaluated, for whoever has to explain this process's death."""
+    """`running` has the run being evaluated at 0 and its step at 2, to explain this process's death by."""
 
     reactor: Reactor
 

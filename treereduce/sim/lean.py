@@ -9,12 +9,12 @@ from random import Random
 from typing import Any
 
 from treereduce.protocol.gossip import Detector, Gossip, Pinger
-from treereduce.protocol.master import Lead
 from treereduce.protocol.members import TRACKER, Member
 from treereduce.protocol.node import Node
 from treereduce.protocol.orders import Peer
 from treereduce.protocol.post import Post
 from treereduce.protocol.roster import STATUS_PERIOD_S, STATUSES_MISSED, News, Roster, Status, Welcome
+from treereduce.protocol.tracker import Lead
 from treereduce.sim.world import World
 
 MOST_GOSSIPS = 64

@@ -14,6 +14,7 @@ from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import HEAD, TRACKER, Exit, Member
 from treereduce.protocol.node import Node
 from treereduce.protocol.orders import Blob, Peer
+from treereduce.protocol.pastry import Settings
 from treereduce.protocol.roster import Exited
 from treereduce.protocol.tracker import Signal
 
@@ -58,12 +59,13 @@ class Process:
 class World:
     """A tracker, a host, a user and any number of engines. The same seed and calls give the same history."""
 
-    def __init__(self, model: Model, detector: Detector, seed: int) -> None:
+    def __init__(self, model: Model, detector: Detector, seed: int, ring: Settings | None = None) -> None:
+        """The engines form a Pastry ring only if given its settings."""
         self.now = 0.0
         self.processes: dict[Peer, Process] = {}
         self.on_update: Callable[[Update], None] = lambda update: None
         self.after_turn: Callable[[Process], None] = lambda process: None
-        self._model, self._detector, self._seed = model, detector, seed
+        self._model, self._detector, self._seed, self._ring = model, detector, seed, ring
         self._by_address: list[Process] = []
         self._agenda: list[tuple[float, int, Callable[[], Any]]] = []
         self._serials = count()
@@ -104,7 +106,7 @@ class World:
         self._turn(process, lambda node: None)
 
     def _make_node(self, me: Member, seed: int) -> Node:
-        return Node(me, self._tracker, self.now, seed, self._detector)
+        return Node(me, self._tracker, self.now, seed, self._detector, self._ring)
 
     def kill(self, peer: Peer, exit: Exit | None) -> None:
         """End a process. Its host reports `exit`, unless that is None."""

@@ -7,11 +7,12 @@ from treereduce.errors import TraceError
 from treereduce.trace.events import FIELDS, Event
 from treereduce.trace.health import Health
 from treereduce.trace.narrator import Narrator
+from treereduce.trace.ring import RingFold
 from treereduce.trace.timeline import Lull, Timeline
 from treereduce.trace.work import Work
 
 # These go on while a run is paused, and do not end a lull.
-HUM: Final = ("belief", "checkpoint")
+HUM: Final = ("belief", "checkpoint", "ring", "route")
 SHORTEST_LULL_S: Final = 0.25
 
 
@@ -24,7 +25,7 @@ class Fold:
         self._lull: Lull | None = None
         self._quiet_at = 0.0
         work = Work(timeline)
-        parts = Narrator(timeline), Health(timeline, work), work, self
+        parts = Narrator(timeline), Health(timeline, work), work, RingFold(timeline), self
         self._handlers = {
             kind: [getattr(part, f"on_{kind}") for part in parts if hasattr(part, f"on_{kind}")]
             for kind in FIELDS

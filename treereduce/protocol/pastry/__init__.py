@@ -4,7 +4,7 @@ Read in this order: `ids`, `tables` (the routing rule), `router`, `membership` (
 `store`. `PastryNode` joins them into one state machine.
 """
 
-from treereduce.protocol.pastry.ids import key_of
+from treereduce.protocol.pastry.ids import key_of, node_id
 from treereduce.protocol.pastry.messages import (
     Arrived,
     Delivered,
@@ -32,4 +32,5 @@ __all__ = [
     "Stored",
     "Upcall",
     "key_of",
+    "node_id",
 ]

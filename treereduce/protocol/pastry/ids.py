@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import Final, NamedTuple
 
 from treereduce.errors import UsageError
+from treereduce.protocol.pastry.settings import Settings
 
 ID_BITS: Final = 128
 RING: Final = 1 << ID_BITS
@@ -23,6 +24,11 @@ def key_of(name: str) -> int:
     if not isinstance(name, str):
         raise UsageError(f"A name must be a str, not {name!r}.")
     return int.from_bytes(blake2b(name.encode(errors="surrogatepass"), digest_size=ID_BITS // 8).digest())
+
+
+def node_id(peer: int, settings: Settings) -> int:
+    """Where a node lies on the ring. The paper draws it at random; a hash lets a seed repeat an overlay."""
+    return key_of(f"node {peer} of overlay {settings.seed}")
 
 
 def checked_key(key: object) -> int:

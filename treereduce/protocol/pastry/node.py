@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from treereduce.errors import UsageError
-from treereduce.protocol.pastry.ids import Contact, checked_key, key_of
+from treereduce.protocol.pastry.ids import Contact, checked_key, key_of, node_id
 from treereduce.protocol.pastry.membership import Membership
 from treereduce.protocol.pastry.messages import (
     Arrived,
@@ -41,7 +41,7 @@ class PastryNode:
 
     def __init__(self, peer: int, host: str, settings: Settings | None = None) -> None:
         settings = settings or Settings()
-        self.id = key_of(f"node {peer} of overlay {settings.seed}")
+        self.id = node_id(peer, settings)
         self.outbox = Outbox()
         self.tables = Tables(Contact(self.id, peer, host), settings)
         self.joined = False
@@ -104,6 +104,10 @@ class PastryNode:
     def copy_of(self, name: str) -> Record | None:
         """This node's own copy of a record, if it has one that is not deleted."""
         return self._store.copy_of(name)
+
+    def record_names(self) -> list[str]:
+        """The records that this node has a copy of, the oldest first."""
+        return self._store.names()
 
     def snapshot(self) -> dict[str, Any]:
         """This node's tables and the names of its records, as JSON data."""

@@ -82,6 +82,10 @@ class Store:
         entry = self._entries.get(name)
         return entry.record if entry and not entry.record.deleted else None
 
+    def names(self) -> list[str]:
+        """The names of the copies held here, deletions aside."""
+        return [name for name, entry in self._entries.items() if not entry.record.deleted]
+
     def steer(self, route: Route) -> Contact | None:
         """Turn a get aside to the nearest copy, as soon as this node can tell where the copies are."""
         tables = self._tables
