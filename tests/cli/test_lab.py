@@ -1,6 +1,11 @@
-import pytest
+import os
+import subprocess
 
-from treereduce.cli.lab import copy_notebooks, shipped_notebooks
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from treereduce.cli.lab import copy_notebooks, lab, shipped_notebooks
 from treereduce.errors import UsageError
 
 
@@ -26,3 +31,20 @@ def test_a_folder_that_cannot_be_made(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(UsageError, match="Name another folder"):
         copy_notebooks(shipped_notebooks(), tmp_path / "file")
+
+
+def test_solutions_are_handed_out_only_when_asked_for(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "execv", lambda *_: None)  # no JupyterLab
+    monkeypatch.setattr(subprocess, "call", lambda *_: 0)
+    app = typer.Typer()
+    app.command()(lab)
+
+    def holding(text, *options):
+        assert CliRunner().invoke(app, [str(tmp_path), *options]).exit_code == 0
+        files = [file for file in tmp_path.rglob("*.*") if text in file.read_text("utf-8")]
+        return sorted(file.relative_to(tmp_path).as_posix() for file in files)
+
+    assert holding("rank & (rank - 1)") == []
+    assert holding("rank & (rank - 1)", "--solutions") == ["solutions/03-tree.ipynb"]
+    assert holding("sun at last") == ["data/notes/wednesday.txt", "solutions/data/notes/wednesday.txt"]
