@@ -13,10 +13,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.jobs.driving import run, run_lists, same
+from tests.jobs.driving import chunks_of, run, run_lists, same
 from treereduce.errors import JobError, UsageError
 from treereduce.jobs import Job, associative, check, word_count
 from treereduce.jobs.agreement import agree
+from treereduce.jobs.evaluate import map_chunk
+from treereduce.tables import pack
+from treereduce.trace.phases import Unwatched
 
 
 def declared(function, finish=None):
@@ -143,6 +146,12 @@ def test_partials_may_differ_in_what_finish_removes():
     values = [n * 7 % 5 for n in range(30)]
     job = declared(heap, lambda key, merged: sorted(merged))
     assert run(job, [("k", [value]) for value in values], 3) == {"k": sorted(values)}
+
+
+def test_large_values_do_not_travel_as_witnesses():
+    job = declared(lambda pairs: (sum(vector for vector, _ in pairs), sum(n for _, n in pairs)))
+    [chunk] = chunks_of([("k", (np.ones(10_000), 1))] * 40, 1)
+    assert sum(map(len, pack(map_chunk(job, *chunk, Unwatched(), final=False)))) < 90_000
 
 
 def test_the_tolerance():

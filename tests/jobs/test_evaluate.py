@@ -211,14 +211,15 @@ def test_a_small_job_imports_nothing_heavy():
     assert python(code) == "[]"
 
 
-def test_a_large_chunk_takes_the_kernels_unasked():
+def test_a_large_job_takes_the_kernels_unasked_even_in_small_chunks():
     code = """
         from tests.jobs.driving import *
         from treereduce.jobs import Job
         job = Job(lambda n: [(n % 50_000, 1)], sum)
-        print(type(map_chunk(job, *chunks_of(range(600_000), 1)[0], Unwatched(), final=False).keys).__name__)
+        for chunk in chunks_of(range(600_000), 2):
+            print(type(map_chunk(job, *chunk, Unwatched(), final=False).keys).__name__)
     """
-    assert python(code) == "PackedKeys"
+    assert python(code).split() == ["list", "PackedKeys"]
 
 
 def endless(record):

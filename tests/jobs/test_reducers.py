@@ -17,6 +17,8 @@ from treereduce.jobs import Job, reducers, run_inline
         (sum, [-(2**63), -1, 0], -(2**63) - 1),
         (sum, [2**64, 1, -(2**64)], 1),
         (sum, [True], 1),
+        (sum, [np.uint8(200), np.uint8(200)], 400),
+        (sum, [np.uint8([200]), np.uint8([200])], np.array([400])),
         (sum, [1, 0.5, 2], 3.5),
         (sum, [1e308, 1e308], math.inf),
         (min, [3, 1, 2.5], 1),

@@ -133,7 +133,8 @@ def test_local_modules_travel_and_so_do_edits(tmp_path):
     (tmp_path / "kit").mkdir()
     (tmp_path / "kit/__init__.py").write_text("")
     (tmp_path / "kit/sizes.py").write_text("import kit\nclass Box:\n    size = 1\n")
-    (tmp_path / "kit/late.py").write_text("def name():\n    return 'late'\n")
+    (tmp_path / "kit/late.py").write_text("def name():\n    from .last import NAME\n    return NAME\n")
+    (tmp_path / "kit/last.py").write_text("NAME = 'late'\n")
     (tmp_path / "rules.py").write_text(
         "import threading\nfrom kit import sizes\nlock = threading.Lock()\n"
         "def weight(n):\n    return sizes.Box().size\ndef locked(n):\n    return lock\n"

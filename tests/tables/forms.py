@@ -16,7 +16,11 @@ seeded = settings(derandomize=True, deadline=None, database=None, suppress_healt
 @contextmanager
 def form(name):
     """`plain` never uses a kernel, and `kernels` does wherever the keys allow."""
-    changes = [(words, "FEW_WORDS", 0), (kernels, "WORTH_CALLING", 2**62 if name == "plain" else 1)]
+    changes = [
+        (words, "FEW_WORDS", 0),
+        (words, "MANY_WORDS", 0),
+        (kernels, "WORTH_CALLING", 2**62 if name == "plain" else 1),
+    ]
     if name == "kernels":
         changes += [(kernels, "WORTH_LOADING", 0), (gathering, "SMALL_DICT", 0), (table, "FRAME_BYTES", 16)]
     with ExitStack() as stack:

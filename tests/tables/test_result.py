@@ -1,8 +1,12 @@
 import csv
+import datetime
 import json
 import math
 import pickle
+import uuid
 from collections import Counter
+from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,6 +145,27 @@ def test_json_lines_and_parquet_keep_values(tmp_path):
         {"key": "a", "value": 1.5},
         {"key": "\udc80", "value": None},
     ]
+
+
+@pytest.mark.parametrize(
+    "value, cell",
+    [
+        (uuid.UUID(int=0), "00000000-0000-0000-0000-000000000000"),
+        (datetime.timedelta(1), "1 day, 0:00:00"),
+        (Decimal("-1.5"), "-1.5"),
+        (Path("=a"), "'=a"),
+        ([{}, {"a": 1}], '[{}, {"a": 1}]'),
+        (np.ones((1, 2)), "[[1.0, 1.0]]"),
+        (Counter("aa"), '{"a": 2}'),
+        (None, ""),
+    ],
+)
+def test_any_value_can_be_shown_and_saved(value, cell, tmp_path):
+    result = result_of({"k": value})
+    for suffix in "csv", "jsonl", "parquet":
+        result.save(tmp_path / f"out.{suffix}")
+    assert list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))[1] == ["k", cell]
+    assert len(result.to_pandas()) == 1 and "1 key" in result._repr_html_()
 
 
 def test_a_failed_save_leaves_the_old_file_alone(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import cast
+from weakref import WeakKeyDictionary
 
 from treereduce.errors import TreeReduceError
 from treereduce.inputs import Batch, Chunk
@@ -31,6 +32,9 @@ from treereduce.trace.phases import Phases
 
 # For guessing whether a chunk is worth the kernels: about one pair for each word of text.
 BYTES_PER_PAIR = 8
+
+# A large job in small chunks is worth them too.
+_pairs_so_far: WeakKeyDictionary[Job, int] = WeakKeyDictionary()
 
 
 def map_chunk(job: Job, chunk: Chunk, payload: Payload | None, phases: Phases, *, final: bool) -> Table:
@@ -92,7 +96,8 @@ def _map(job: Job, chunk: Chunk, payload: Payload | None, witnesses: Witnesses, 
 
 def _gather(job: Job, chunk: Chunk, payload: Payload | None, witnesses: Witnesses) -> tuple[Pairs, int]:
     """The chunk's pairs, and how many the mapper gave. Some are added to `witnesses`, if they are needed."""
-    limit, expected = MemoryLimit(job), chunk.nbytes // BYTES_PER_PAIR
+    limit, size = MemoryLimit(job), chunk.nbytes // BYTES_PER_PAIR
+    expected = _pairs_so_far[job] = _pairs_so_far.get(job, 0) + size
 
     def batches() -> Iterator[Batch]:
         for batch in chunk.batches(payload, job.columns):
@@ -100,7 +105,7 @@ def _gather(job: Job, chunk: Chunk, payload: Payload | None, witnesses: Witnesse
             yield batch
 
     counts_words = built_in(job.reduce) is reducers.sum and isinstance(job.map, Words)
-    if counts_words and (counted := cast(Words, job.map).count(batches, expected, limit)):
+    if counts_words and (counted := cast(Words, job.map).count(batches, size, expected, limit)):
         return counted
     gatherer = Gatherer(expected, partial(reduce_values, job) if job.is_associative else None)
     count = 0
@@ -132,7 +137,7 @@ def _sort_pairs(pairs: Pairs, phases: Phases) -> Sorted:
 
 def _sort_tables(job: Job, tables: Sequence[Table], phases: Phases) -> Sorted:
     phases.begin("sort")
-    MemoryLimit(job).check(2 * sum(table.nbytes for table in tables))
+    MemoryLimit(job).check(3 * sum(table.nbytes for table in tables))
     rows = sort_tables(tables)
     phases.end(
         len(rows.order), before=partial(samples.of_tables, *tables), after=partial(samples.of_sorted, rows)

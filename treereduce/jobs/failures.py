@@ -29,7 +29,7 @@ def failure(what: str, error: BaseException, hint: str = "") -> JobError:
         hint = "The engine ran out of memory. Use smaller chunks (chunk_bytes=), or keep less for each key."
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)]
-    summary = traceback.format_exception_only(error)[0].strip().partition("\n")[0][:200]
+    summary = "".join(traceback.format_exception_only(error)).strip()[:1000]
     parts = [f"{what}: {summary}", hint, "".join(report.format()).rstrip() if report.stack else ""]
     return JobError("\n\n".join(filter(None, parts)).encode(errors="backslashreplace").decode())
 

@@ -26,7 +26,7 @@ BLOCK_PAIRS = 1 << 13
 BLOCK_BYTES = 1 << 22
 
 _IMMUTABLE = frozenset(
-    {int, float, str, bytes, bool, complex, type(None), Decimal, Fraction, np.int64, np.float64}
+    {int, float, str, bytes, bool, complex, type(None), Decimal, Fraction}
     | {datetime.date, datetime.datetime, datetime.timedelta}
 )
 
@@ -50,6 +50,8 @@ def snapshot(value: Any) -> Any:
     if kind is dict:
         flat = _IMMUTABLE.issuperset(map(type, value.values()))
         return value.copy() if flat else {key: snapshot(item) for key, item in value.items()}
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()  # a sum of numpy's small integers would wrap around
     try:
         return copy.deepcopy(value)
     except TypeError as error:

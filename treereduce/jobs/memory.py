@@ -9,7 +9,7 @@ from pathlib import Path
 from treereduce.errors import JobError
 from treereduce.jobs.job import Job
 
-CHECK_EVERY_S = 0.02
+CHECK_EVERY_S = 0.03
 CHECK_FROM_BYTES = 1 << 22
 
 # Of the machine's memory: what one engine may use by default, and what must stay free.

@@ -17,10 +17,12 @@ from typing import Any
 import numpy as np
 
 from treereduce.errors import UsageError, whole_number
-from treereduce.tables.columns import Array, Column, Fields, tighten, to_list
+from treereduce.tables.columns import Array, Column, Fields, take, tighten, to_list
 from treereduce.tables.grouping import sum_integers
 
 __all__ = ["concat", "count", "distinct", "fields", "max", "mean", "min", "sum", "top", "union"]
+
+KEYS_AT_ONCE = 2048
 
 
 class Reducer(ABC):
@@ -45,8 +47,13 @@ class Reducer(ABC):
 
 def stretches(values: Column, bounds: Array) -> Iterator[list[Any]]:
     """The list of values between each two neighbouring bounds."""
-    edges = bounds.tolist()
-    return map(to_list(values).__getitem__, map(slice, edges, edges[1:]))
+
+    def some(first: int) -> Iterator[list[Any]]:  # Python's objects take far more room than an array
+        edges = bounds[first : first + KEYS_AT_ONCE + 1]
+        items, offsets = to_list(take(values, slice(edges[0], edges[-1]))), (edges - edges[0]).tolist()
+        return map(items.__getitem__, map(slice, offsets, offsets[1:]))
+
+    return chain.from_iterable(map(some, range(0, len(bounds) - 1, KEYS_AT_ONCE)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,7 +113,7 @@ class _Mean(Reducer):
         return "mean"
 
     def __call__(self, key: Any, values: list[Any]) -> Any:
-        return builtins.sum(values) / len(values)
+        return _add_up(values) / len(values)
 
     def lift(self, values: Column) -> Column:
         return Fields((values, count.lift(values)))
@@ -156,6 +163,12 @@ def _split(values: Column, width: int) -> tuple[Column, ...]:
     return tuple(tighten([row[field] for row in rows]) for field in range(width))
 
 
+def _add_up(values: list[Any]) -> Any:
+    first = values[0]
+    narrow = isinstance(first, np.ndarray) and first.dtype.kind in "iu" and first.itemsize < 8
+    return builtins.sum(values, np.int64(0) if narrow else 0)
+
+
 def _extreme(pick: Callable[[list[Any]], Any], ufunc: np.ufunc, values: list[Any]) -> Any:
     if isinstance(values[0], np.ndarray):
         return ufunc.reduce(values)
@@ -195,7 +208,7 @@ def _largest(k: int, key: Callable[[Any], Any] | None, lists: list[Any]) -> list
     return [value for _, value in heapq.nlargest(k, (r for r in ranks if r[0] == r[0]), key=lambda r: r[0])]
 
 
-sum: Reducer = _Fold("sum", builtins.sum, np.add)
+sum: Reducer = _Fold("sum", _add_up, np.add)
 """The sum. Integers never overflow; numpy vectors add element by element."""
 
 min: Reducer = _Fold("min", partial(_extreme, builtins.min, np.minimum), np.minimum)

@@ -2,6 +2,7 @@
 
 import dis
 import importlib.util
+import inspect
 import linecache
 import os
 import sys
@@ -81,23 +82,33 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
 def _local_imports(function: CodeType) -> Iterator[tuple[str, ModuleType]]:
     """The local modules that a function imports when it runs, with the loaded parts of their packages."""
     for code in _with_nested(function):
-        if dis.opmap["IMPORT_NAME"] not in code.co_code[::2]:
-            continue
-        for instruction in dis.get_instructions(code):
-            if instruction.opname == "IMPORT_NAME" and _is_local_name(instruction.argval):
-                with suppress(ImportError):
-                    # The names may include submodules, as in `from package import module`.
-                    __import__(instruction.argval, fromlist=code.co_names)
-                package = instruction.argval.partition(".")[0]
-                for name, module in list(sys.modules.items()):
-                    if name.partition(".")[0] == package and pickling.is_local(module):
-                        yield name, module
+        for imported in _imported_names(code):
+            package = imported.partition(".")[0]
+            if not _is_local_name(package):
+                continue
+            with suppress(ImportError):
+                # The names may include submodules, as in `from package import module`.
+                __import__(imported, fromlist=code.co_names)
+            for name, module in list(sys.modules.items()):
+                if name.partition(".")[0] == package and pickling.is_local(module):
+                    yield name, module
+
+
+def _imported_names(code: CodeType) -> Iterator[str]:
+    if dis.opmap["IMPORT_NAME"] not in code.co_code[::2]:
+        return
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for level, step in zip(steps, steps[2:], strict=False):  # the level and the names are pushed first
+        if step.opname == "IMPORT_NAME":
+            package = getattr(inspect.getmodule(code), "__package__", None) if level.argval else None
+            with suppress(ImportError):
+                yield importlib.util.resolve_name("." * level.argval + step.argval, package)
 
 
 def _is_local_name(name: str) -> bool:
     with suppress(ImportError, ValueError):
-        spec = importlib.util.find_spec(name.partition(".")[0])
-        return spec is not None and pickling.is_local(importlib.util.module_from_spec(spec))
+        if spec := importlib.util.find_spec(name):
+            return pickling.is_local_source(spec.origin, spec.submodule_search_locations or ())
     return False
 
 

@@ -27,6 +27,8 @@ _NOT_SPACES = re.compile(r"\S+")
 
 # Up to this many words, a pair for each costs next to nothing, and shows a class the plain algorithm.
 FEW_WORDS = 64
+# From this many, it pays to work out a pattern's alphabet.
+MANY_WORDS = 1 << 14
 
 
 def word_count(pattern: str | re.Pattern[str] | None = None, lower: bool = False) -> Job:
@@ -67,12 +69,16 @@ class Words:
         )
 
     def count(
-        self, batches: Callable[[], Iterator[Batch]], expected: int, limit: MemoryLimit
+        self, batches: Callable[[], Iterator[Batch]], size: int, expected: int, limit: MemoryLimit
     ) -> tuple[Pairs, int] | None:
-        """Each distinct word with its count, and the total. None leaves the chunk to the plain mapper."""
-        if expected < FEW_WORDS:
+        """Each distinct word with its count, and the total. None leaves the chunk to the plain mapper.
+
+        The chunk has about `size` words, and this engine has had about `expected` of the job's in all.
+        """
+        if size < FEW_WORDS:
             return None
-        alphabet = alphabet_of(self.pattern or _NOT_SPACES) if kernels.pay_off(expected) else None
+        compiled = expected >= MANY_WORDS and kernels.pay_off(size, expected)
+        alphabet = alphabet_of(self.pattern or _NOT_SPACES) if compiled else None
         pairs = self._count_runs(batches(), alphabet, limit) if alphabet else None
         pairs = pairs or self._count_plainly(batches(), expected)
         return None if pairs is None else (pairs, int(np.asarray(pairs.values).sum()))

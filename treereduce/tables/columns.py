@@ -3,9 +3,9 @@
 Whatever its form, a column stands for the Python values that `to_list` gives.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from operator import countOf, itemgetter
 from typing import Any, TypeAlias
 
@@ -128,9 +128,15 @@ def weigh(column: Column) -> int:
     return column.data.nbytes
 
 
-def _weigh_one(value: Any) -> int:
+def _weigh_one(value: Any, depth: int = 3) -> int:
     if isinstance(value, str | bytes):
         return 56 + len(value)
-    if isinstance(value, tuple | list | set | dict):
-        return 64 + 40 * len(value)
-    return 112 + value.nbytes if isinstance(value, np.ndarray) else 40
+    if isinstance(value, np.ndarray):
+        return 112 + value.nbytes
+    if isinstance(value, set | frozenset):  # which members come first differs between processes
+        return 200 + 80 * len(value)
+    parts = value if isinstance(value, tuple | list | dict) else getattr(value, "__dict__", ())
+    if not parts or not depth:
+        return 40
+    some = list(islice(parts.values() if isinstance(parts, Mapping) else parts, 4))
+    return 64 + len(parts) * sum(_weigh_one(part, depth - 1) for part in some) // len(some)

@@ -7,10 +7,19 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
+from treereduce.tables.keys import is_number
+
 TEXT_ROWS = 10
 HTML_ROWS = 20
 
-_BRIEF = reprlib.Repr()
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        # Python refuses to write out an integer of thousands of digits.
+        return super().repr_int(x, level) if x.bit_length() < 2000 else f"<{x.bit_length():,}-bit int>"
+
+
+_BRIEF = _Brief()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = 8
 
@@ -27,7 +36,7 @@ def label(value: Any) -> str:
 
 def has_bar(value: Any) -> bool:
     """Whether the value is a number that a bar can stand for."""
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, Real) and is_number(value) and not isinstance(value, bool)
 
 
 def as_text(count: int, pairs: list[tuple[Any, Any]]) -> str:

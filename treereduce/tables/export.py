@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
@@ -100,9 +101,10 @@ def _exact_array(values: list[Any]) -> Any:
     if kinds & {set, frozenset, np.ndarray}:
         values = list(map(_plain, values))
     try:
-        return pa.array(values, kind)
+        array = pa.array(values, kind)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         return None
+    return None if "struct<" in str(array.type) else array  # a struct would give each dict every name
 
 
 def _plain(value: Any) -> Any:
@@ -134,14 +136,17 @@ def _write_csv(table: Table, file: IO[bytes], delimiter: str = ",") -> None:
     from pyarrow import compute, csv
 
     def cells(column: Column) -> Any:
-        array = _arrow_array(column)
-        if array.type.num_fields or pa.types.is_binary(array.type) or array.type == pa.large_string():
-            if isinstance(column, Strings) or all_are(str, to_list(column)):
-                return guard(array)
-            values = to_list(column)
-            texts = pa.array(map(_text, values), pa.large_string())
-            return compute.if_else([type(value) in (int, float) for value in values], texts, guard(texts))
-        return guard(array) if array.type == pa.string() else array
+        if isinstance(column, Strings):
+            return guard(strings_to_arrow(column))
+        if isinstance(column, np.ndarray) and column.ndim == 1:
+            return pa.array(column)
+        values = to_list(column)
+        texts = pa.array(map(_text, values), pa.large_string())
+        return compute.if_else(
+            pa.array([isinstance(value, int | float | Decimal) for value in values], pa.bool_()),
+            texts,
+            guard(texts),
+        )
 
     def guard(texts: Any) -> Any:
         return compute.replace_substring_regex(texts, FORMULA, r"'\1")

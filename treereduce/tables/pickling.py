@@ -12,7 +12,7 @@ import site
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -48,15 +48,16 @@ def is_local_file(path: str) -> bool:
     )
 
 
+def is_local_source(file: str | None, folders: Iterable[str]) -> bool:
+    """Whether a module with this file, or a namespace package with these folders, is the user's own."""
+    files = [file] if file else [os.path.join(folder, "__init__.py") for folder in folders]
+    return any(map(is_local_file, files))
+
+
 def is_local(module: object) -> bool:
     """Whether this is one of the user's own modules or packages."""
-    if not isinstance(module, ModuleType):
-        return False
-    if path := vars(module).get("__file__"):
-        return is_local_file(path)
-    return any(
-        is_local_file(os.path.join(folder, "__init__.py")) for folder in vars(module).get("__path__", ())
-    )
+    contents = vars(module) if isinstance(module, ModuleType) else {}
+    return is_local_source(contents.get("__file__"), contents.get("__path__", ()))
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
