@@ -132,7 +132,7 @@ def test_where_on_an_engine_without_the_file(write, batches):
 
 
 @pytest.mark.parametrize("suffix", ["txt", "gz"])
-def test_the_limit_on_a_line_does_not_depend_on_the_cuts(write, records, monkeypatch, suffix):
+def test_the_limit_on_a_line_does_not_depend_on_the_cuts(write, records, monkeypatch, suffix, tiny_blocks):
     monkeypatch.setattr(Text, "max_record_bytes", 20)
     compress = COMPRESSORS.get(suffix, bytes)
     fits = read_text(write(compress(b"a\n" + b"x" * 20 + b"\n" + b"y" * 20), f"fits.{suffix}"))

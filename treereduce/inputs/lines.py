@@ -201,7 +201,9 @@ class LineFormat(Format):
             left = left - count if count else 0
             full = len(data) > self.max_record_bytes
             end = self.last_record_end(data, max(0, held - 1)) if left or full else len(data)
-            if full and not end:
+            # A record that outgrows a block is measured on disk, before it is given any more memory.
+            growing = length is not None and held <= size < len(data)
+            if not end and (full or (growing and self._runs_past_limit(stream, len(data), left))):
                 raise InputError(
                     f"{Block(file, self.decoding, encoding, offset, b'').where(0)} starts a record longer "
                     f"than the limit of {self.max_record_bytes >> 20} MB. {self.too_long_advice}"
@@ -211,6 +213,15 @@ class LineFormat(Format):
                 del block[end:]
                 yield Block(file, self.decoding, encoding, offset, block)
                 offset += end
+
+    def _runs_past_limit(self, stream: Stream, held: int, left: int) -> bool:
+        """Whether a record, of which `held` bytes have been read, has no line end before the limit."""
+        here, allowed = stream.tell(), self.max_record_bytes - held + 2
+        if allowed > left:
+            return False
+        end = LineFormat.record_start(self, stream, 0, here, give_up=here + allowed)
+        stream.seek(here)
+        return bool(end == here + allowed)
 
 
 def _grown(data: bytearray, room: int) -> bytearray:
