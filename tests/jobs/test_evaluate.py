@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tests.jobs.driving import chunks_of, fold, python, run, run_lists, same, sent
 from tests.tables.forms import FORMS, form, seeded
 from treereduce.errors import JobError
+from treereduce.inputs import read_text
 from treereduce.jobs import Job, associative, mapping, memory, reducers, run_inline, word_count
 from treereduce.jobs.agreement import agree
 from treereduce.jobs.evaluate import combine, map_chunk, split
@@ -186,6 +187,18 @@ def test_samples_of_any_table_are_a_few_texts(name, lines, reduce):
     for _, _, _, after in seen.phases:
         assert bool(after) == bool(lines) and len(after) <= 8
         assert all(isinstance(text, str) for row in after for text in row)
+
+
+def test_the_first_records_are_shown_whatever_reads_them(tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"one two\r\n" * 500)
+    cases = [
+        (word_count(), read_text(tmp_path / "a.txt"), "one two"),
+        (Job(map_batch=lambda batch: (batch["n"], 1), reduce=sum), [{"n": 1}] * 20, "{'n': 1}"),
+        (Job(map_batch=lambda batch: (batch[:, 0], 1), reduce=sum), np.ones((20, 2), int), "array([1, 1])"),
+    ]
+    for job, data, first in cases:
+        map_chunk(job, *chunks_of(data, 1)[0], seen := Recorder(), final=True)
+        assert seen.phases[0][2] == [first] * 8
 
 
 def test_a_withdrawn_step_is_no_failure_of_the_job():

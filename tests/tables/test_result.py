@@ -61,7 +61,7 @@ def test_lookups_top_and_save_make_no_object_for_each_key(kind, tmp_path, monkey
     assert kind != "int" or result[0.0] == 500
     assert result.top(1) == [(KEYS[kind](999), 999)]
     result.save(tmp_path / "out.csv")
-    assert "_rows" not in vars(result._parts[0])
+    assert "_index" not in vars(result._parts[0])
 
 
 def test_an_empty_result(tmp_path):

@@ -16,7 +16,7 @@ from treereduce.tables.columns import Array, Column, Fields, take, to_list, weig
 from treereduce.tables.display import brief
 from treereduce.tables.grouping import Pairs, merge, sort_pairs
 from treereduce.tables.keys import Numbering
-from treereduce.tables.packed import key_list, take_keys
+from treereduce.tables.packed import pick_keys
 
 # A step looks over some keys and tests the most telling few, fewer if their values are large.
 PLACES_SEEN = 64
@@ -85,7 +85,7 @@ def _telling_keys(table: Table, count: int) -> list[tuple[Any, list[Any]]]:
     spread = list(starts)[:: len(starts) // count + 1]
     rows = list(dict.fromkeys([*spread, int(np.diff(bounds).argmax()), len(table) - 1]))[:count]
     found = []
-    for key, row in zip(key_list(take_keys(table.keys, np.array(rows))), rows, strict=True):
+    for key, row in zip(pick_keys(table.keys, np.array(rows)), rows, strict=True):
         start = starts.get(row, bounds[row])
         found.append(
             (key, to_list(take(table.values, slice(start, min(start + VALUES_TESTED, bounds[row + 1])))))

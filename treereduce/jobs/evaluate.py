@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import cast
 from weakref import WeakKeyDictionary
 
 from treereduce.errors import TreeReduceError
@@ -40,11 +39,11 @@ _pairs_so_far: WeakKeyDictionary[Job, int] = WeakKeyDictionary()
 def map_chunk(job: Job, chunk: Chunk, payload: Payload | None, phases: Phases, *, final: bool) -> Table:
     """The partial of one chunk. `final` says that it is the whole input, so the job is finished too."""
     with _step(f"Mapping {chunk.describe()}"):
-        witnesses: Witnesses = []
+        opening = samples.Opening()
         # Nested, so that each phase's input is freed as soon as the next has its output.
-        merged = _merge(_sort_pairs(_map(job, chunk, payload, witnesses, phases), phases), phases)
+        merged = _merge(_sort_pairs(_map(job, chunk, payload, opening, phases), phases), phases)
         phases.begin("reduce")
-        return _reduce(job, merged, witnesses, phases, final)
+        return _reduce(job, merged, opening.witnesses, phases, final)
 
 
 def combine(job: Job, tables: Sequence[Table], phases: Phases, *, final: bool) -> Table:
@@ -84,18 +83,15 @@ def _step(what: str) -> Iterator[None]:
         raise failure(f"{what} failed", error) from None
 
 
-def _map(job: Job, chunk: Chunk, payload: Payload | None, witnesses: Witnesses, phases: Phases) -> Pairs:
-    def first_records() -> list[str]:  # read again, so that a run that nobody watches keeps no records
-        return next((samples.of_records(batch.records()) for batch in chunk.batches(payload)), [])
-
+def _map(job: Job, chunk: Chunk, payload: Payload | None, opening: samples.Opening, phases: Phases) -> Pairs:
     phases.begin("map")
-    pairs, count = _gather(job, chunk, payload, witnesses)
-    phases.end(count, before=first_records, after=partial(samples.of_pairs, pairs))
+    pairs, count = _gather(job, chunk, payload, opening)
+    phases.end(count, before=opening.records.copy, after=partial(samples.of_pairs, pairs))
     return pairs
 
 
-def _gather(job: Job, chunk: Chunk, payload: Payload | None, witnesses: Witnesses) -> tuple[Pairs, int]:
-    """The chunk's pairs, and how many the mapper gave. Some are added to `witnesses`, if they are needed."""
+def _gather(job: Job, chunk: Chunk, payload: Payload | None, opening: samples.Opening) -> tuple[Pairs, int]:
+    """The chunk's pairs, and how many the mapper gave."""
     limit, size = MemoryLimit(job), chunk.nbytes // BYTES_PER_PAIR
     expected = _pairs_so_far[job] = _pairs_so_far.get(job, 0) + size
 
@@ -104,26 +100,36 @@ def _gather(job: Job, chunk: Chunk, payload: Payload | None, witnesses: Witnesse
             limit.check()
             yield batch
 
-    counts_words = built_in(job.reduce) is reducers.sum and isinstance(job.map, Words)
-    if counts_words and (counted := cast(Words, job.map).count(batches, size, expected, limit)):
-        return counted
+    if isinstance(job.map, Words) and built_in(job.reduce) is reducers.sum:
+        counted = job.map.count(lambda: _noting_text(batches(), opening), size, expected, limit)
+        if counted is not None:
+            return counted
     gatherer = Gatherer(expected, partial(reduce_values, job) if job.is_associative else None)
     count = 0
     for keys, values in (
-        map_batches(job, batches()) if job.map is None else RecordMapping(job, batches()).blocks()
+        map_batches(job, batches(), opening)
+        if job.map is None
+        else RecordMapping(job, batches(), opening).blocks()
     ):
         try:
             groups = gatherer.index.number(keys)
         except TypeError:
-            RecordMapping(job, batches()).find_bad_key()
+            RecordMapping(job, batches(), opening).find_bad_key()
             raise
         if not count and isinstance(job.reduce, Associative):
-            witnesses += witnesses_among(keys, values)
+            opening.witnesses = witnesses_among(keys, values)
         gatherer.add(groups, lift(job, values))
         count += len(groups)
         limit.check()
     limit.check(gatherer.nbytes)
     return gatherer.pairs(), count
+
+
+def _noting_text(batches: Iterator[Batch], opening: samples.Opening) -> Iterator[Batch]:
+    for batch in batches:
+        if not opening.records:
+            opening.note(batch.text() or batch.records())
+        yield batch
 
 
 def _sort_pairs(pairs: Pairs, phases: Phases) -> Sorted:

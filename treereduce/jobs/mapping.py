@@ -16,6 +16,7 @@ from treereduce.errors import JobError, TreeReduceError
 from treereduce.inputs import Batch
 from treereduce.jobs.failures import USER_ERRORS, BadOutput, check_key, check_output, check_pair, failure
 from treereduce.jobs.job import Job
+from treereduce.jobs.samples import Opening
 from treereduce.tables.arrow import from_array
 from treereduce.tables.columns import Column, Fields, Strings, tighten, to_list, weigh
 from treereduce.tables.display import brief
@@ -64,8 +65,8 @@ def snapshot(value: Any) -> Any:
 class RecordMapping:
     """A mapper at work on some batches, one record at a time."""
 
-    def __init__(self, job: Job, batches: Iterable[Batch]) -> None:
-        self._job, self._batches = job, batches
+    def __init__(self, job: Job, batches: Iterable[Batch], opening: Opening) -> None:
+        self._job, self._batches, self._opening = job, batches, opening
         self._current: tuple[Batch, int, Any] | None = None
 
     def blocks(self) -> Iterator[tuple[Column, Column]]:
@@ -91,7 +92,9 @@ class RecordMapping:
     def _outputs(self) -> Iterator[Any]:
         for batch in self._batches:
             mapper = self._job.mapper_for(batch.file)
-            for index, record in enumerate(batch.records()):
+            records = batch.records()
+            self._opening.note(records)
+            for index, record in enumerate(records):
                 self._current = batch, index, record
                 output = mapper(record)
                 if type(output) is not GeneratorType and type(output) is not list:
@@ -137,12 +140,13 @@ class RecordMapping:
         return failure(f"The mapper failed on {batch.where(index)} ({brief(record)})", error)
 
 
-def map_batches(job: Job, batches: Iterable[Batch]) -> Iterator[tuple[Column, Column]]:
+def map_batches(job: Job, batches: Iterable[Batch], opening: Opening) -> Iterator[tuple[Column, Column]]:
     """The keys and values that a batch mapper gives."""
     for batch in batches:
         records = batch.columns()
         if not len(records):
             continue
+        opening.note(records)
         try:
             keys, values = as_columns(job.mapper_for(batch.file)(records))
         except BadOutput as error:

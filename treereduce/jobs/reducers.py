@@ -6,7 +6,6 @@ every node, and `lower` turns the last partial into the answer. A mean's partial
 """
 
 import builtins
-import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -204,8 +203,8 @@ def _alone(value: Any) -> tuple[Any]:
 
 def _largest(k: int, key: Callable[[Any], Any] | None, lists: list[Any]) -> list[Any]:
     values = chain.from_iterable(lists)
-    ranks = [(value if key is None else key(value), value) for value in values]
-    return [value for _, value in heapq.nlargest(k, (r for r in ranks if r[0] == r[0]), key=lambda r: r[0])]
+    ranked = [value for value in values if (rank := value if key is None else key(value)) == rank]
+    return sorted(ranked, key=key, reverse=True)[:k]
 
 
 sum: Reducer = _Fold("sum", _add_up, np.add)

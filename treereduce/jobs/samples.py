@@ -1,6 +1,6 @@
 """A few rows of each phase's input and output, as short texts for the dashboard."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ from treereduce.tables import Table
 from treereduce.tables.columns import take, to_list
 from treereduce.tables.display import brief, label
 from treereduce.tables.grouping import Pairs, Sorted
-from treereduce.tables.packed import key_list, take_keys
+from treereduce.tables.packed import pick_keys
 
 ROWS = 8
 
@@ -20,17 +20,28 @@ def show(rows: Iterable[tuple[Any, Any]]) -> list[list[str]]:
     return [[label(key), brief(value)] for key, value in islice(rows, ROWS)]
 
 
-def of_records(records: Sequence[Any]) -> list[str]:
-    """The first few records."""
-    return [label(record) for record in records[:ROWS]]
+class Opening:
+    """What a step remembers of how its chunk begins."""
+
+    def __init__(self) -> None:
+        self.records: list[str] = []
+        self.witnesses: list[tuple[Any, Any]] = []
+
+    def note(self, records: Any) -> None:
+        """Keep the first few records of a list, an array, an Arrow table or UTF-8 text, if none are kept."""
+        if self.records:
+            return
+        if isinstance(records, memoryview):
+            records = [line.decode(errors="replace") for line in bytes(records[:4096]).splitlines()]
+        first = records[:ROWS]
+        self.records = list(map(label, first.to_pylist() if hasattr(first, "to_pylist") else first))
 
 
 def of_pairs(pairs: Pairs) -> list[list[str]]:
     """The first few pairs, in input order."""
-    rows = np.arange(min(ROWS, len(pairs.values)))
-    groups = rows if pairs.groups is None else pairs.groups[rows]
-    keys = [key_list(take_keys(pairs.keys, groups[row : row + 1]))[0] for row in rows]
-    return show(zip(keys, to_list(take(pairs.values, rows)), strict=True))
+    values = to_list(take(pairs.values, slice(ROWS)))
+    groups = np.arange(len(values)) if pairs.groups is None else pairs.groups[:ROWS]
+    return show(zip(pick_keys(pairs.keys, groups), values, strict=True))
 
 
 def of_sorted(rows: Sorted) -> list[list[str]]:
@@ -50,5 +61,5 @@ def of_tables(*tables: Table) -> list[list[str]]:
         else:
             spans = zip(table.bounds[first], table.bounds[first + 1], strict=True)
             values = [to_list(take(table.values, slice(a, min(b, a + ROWS + 1)))) for a, b in spans]
-        rows += zip(key_list(take_keys(table.keys, first)), values, strict=True)
+        rows += zip(pick_keys(table.keys, first), values, strict=True)
     return show(rows)

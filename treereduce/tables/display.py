@@ -4,8 +4,11 @@ import html
 import math
 import reprlib
 from collections.abc import Callable
+from itertools import islice
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from treereduce.tables.keys import is_number
 
@@ -14,6 +17,16 @@ HTML_ROWS = 20
 
 
 class _Brief(reprlib.Repr):
+    """Its time does not grow with the size of a container either."""
+
+    def repr1(self, x: Any, level: int) -> str:
+        if isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biuf":
+            corner = x[(slice(self.maxlist + 1),) * x.ndim]
+            return f"array({self.repr1(corner.tolist(), level)})"
+        if isinstance(x, dict | set | frozenset) and len(x) > 1000:
+            x = dict(islice(x.items(), 100)) if isinstance(x, dict) else set(islice(x, 100))
+        return super().repr1(x, level)
+
     def repr_int(self, x: int, level: int) -> str:
         # Python refuses to write out an integer of thousands of digits.
         return super().repr_int(x, level) if x.bit_length() < 2000 else f"<{x.bit_length():,}-bit int>"

@@ -39,7 +39,7 @@ def _are_simple(keys: list[Any]) -> bool:
 
 def canonical(key: Any) -> Any:
     """The key with each NaN in it replaced by one object, which a dict then finds by identity."""
-    if type(key) in _ORDERED_TYPES:
+    if type(key) in _ORDERED_TYPES or (type(key) is float and key == key):
         return key
     if isinstance(key, tuple | frozenset):
         items = [canonical(item) for item in key]

@@ -74,14 +74,17 @@ def key_list(keys: Keys) -> list[Any]:
     return keys if isinstance(keys, list) else to_list(keys.column())
 
 
+def pick_keys(keys: Keys, rows: Array) -> list[Any]:
+    """The keys at these positions, as Python objects. For a few, the rest are never decoded."""
+    if isinstance(keys, list) or len(rows) * 128 > len(keys):
+        return list(map(key_list(keys).__getitem__, rows.tolist()))
+    return [key_list(keys.between(row, row + 1))[0] for row in rows.tolist()]
+
+
 def take_keys(keys: Keys, rows: Array) -> Keys:
     """The keys at these positions, none of them twice."""
-    if isinstance(keys, list):
-        return list(map(keys.__getitem__, rows.tolist()))
-    if not kernels.pay_off(len(rows)):
-        if len(rows) * 32 > len(keys):
-            return take_keys(key_list(keys), rows)
-        return [key_list(keys.between(row, row + 1))[0] for row in rows.tolist()]
+    if isinstance(keys, list) or not kernels.pay_off(len(rows)):
+        return pick_keys(keys, rows)
     from treereduce.tables.kernels.ordering import take_strings
 
     whole = len(rows) == len(keys)

@@ -4,7 +4,7 @@ import heapq
 import os
 from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
 from functools import cached_property
-from itertools import chain, count, islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,12 @@ from treereduce.tables import display, export
 from treereduce.tables.columns import Array, Column, take, to_list
 from treereduce.tables.grouping import merge, sort_tables
 from treereduce.tables.keys import canonical
-from treereduce.tables.packed import PackedKeys, key_list
+from treereduce.tables.packed import key_list
 from treereduce.tables.partition import take_rows
 from treereduce.tables.table import Table
 
 ROWS_AT_ONCE = 1 << 14
+_ABSENT = object()
 
 
 class Result(Mapping[Any, Any]):
@@ -37,8 +38,8 @@ class Result(Mapping[Any, Any]):
     def __getitem__(self, key: Any) -> Any:
         hash(key)  # refuse what a dict would
         for part in self._parts:
-            if (row := part.find(key)) is not None:
-                return to_list(take(part.table.values, slice(row, row + 1)))[0]
+            if (value := part.get(key)) is not _ABSENT:
+                return value
         raise KeyError(key)
 
     def __iter__(self) -> Iterator[Any]:
@@ -58,10 +59,13 @@ class Result(Mapping[Any, Any]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mapping):
             return NotImplemented
-        theirs = {canonical(key): value for key, value in other.items()} if len(other) == len(self) else None
-        return theirs is not None and all(
-            key in theirs and _same(value, theirs[key]) for key, value in self._unordered_items()
-        )
+        if len(other) != len(self):
+            return False
+        theirs = other if isinstance(other, dict) else dict(other.items())
+        if any(isinstance(part.table.keys, list) for part in self._parts):  # only these can hold a NaN
+            theirs = {canonical(key): value for key, value in theirs.items()}
+        items = chain.from_iterable(_items(part.table) for part in self._parts)
+        return all(_same(value, theirs.get(canonical(key), _ABSENT)) for key, value in items)
 
     def top(self, k: int = 10) -> list[tuple[Any, Any]]:
         """The `k` pairs with the largest values, largest first. Ties come in key order, and NaN last."""
@@ -112,11 +116,6 @@ class Result(Mapping[Any, Any]):
         firsts = [take_rows(part.table, np.arange(min(k, len(part.table)))) for part in self._parts]
         return list(islice(_items(merge(sort_tables(firsts))), k))
 
-    def _unordered_items(self) -> Iterator[tuple[Any, Any]]:
-        for part in self._parts:
-            is_packed = isinstance(part.table.keys, PackedKeys)
-            yield from _items(part.table) if is_packed else ((canonical(k), v) for k, v in _items(part.table))
-
     @cached_property
     def _whole(self) -> Table:
         """All the parts as one table, for whatever needs every row in order."""
@@ -129,19 +128,20 @@ class _Part:
     """A table that keys can be looked up in."""
 
     def __init__(self, table: Table) -> None:
-        self.table, self._searches = table, 0
+        self.table, self._length, self._searches = table, len(table), 0
 
-    def find(self, key: Any) -> int | None:
+    def get(self, key: Any) -> Any:
         # A search costs as much as indexing some tens of keys, so `dict(result)` soon earns an index.
         self._searches += 1
-        if isinstance(self.table.keys, PackedKeys) and self._searches * 64 < len(self.table):
-            return self.table.keys.find(key)
-        return self._rows.get(canonical(key))
+        keys, values = self.table.keys, self.table.values
+        if isinstance(keys, list) or self._searches * 64 > self._length:
+            return self._index.get(canonical(key), _ABSENT)
+        row = keys.find(key)
+        return _ABSENT if row is None else to_list(take(values, slice(row, row + 1)))[0]
 
     @cached_property
-    def _rows(self) -> dict[Any, int]:
-        keys = self.table.keys
-        return dict(zip(map(canonical, keys) if isinstance(keys, list) else key_list(keys), count()))
+    def _index(self) -> dict[Any, Any]:
+        return {canonical(key): value for key, value in _items(self.table)}
 
 
 class _Items(ItemsView[Any, Any]):
