@@ -8,6 +8,7 @@ import typer
 
 from treereduce.cli import run
 from treereduce.cli.lab import lab
+from treereduce.cli.reproduce import reproduce
 from treereduce.errors import TreeReduceError
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ app = typer.Typer(
 )
 app.add_typer(run.app, name="run")
 app.command()(lab)
+app.command()(reproduce)
 
 
 def main() -> None:

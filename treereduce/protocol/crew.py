@@ -3,6 +3,7 @@
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from treereduce.protocol.orders import Peer
 
@@ -57,10 +58,10 @@ class Crew:
     def turn_to(self, seat: Seat) -> None:
         self._turn = self._place[seat.id]
 
-    def partners(self, seat: Seat) -> Iterator[Seat]:
-        """The other seats, nearest in the ring first, but one from every other host before the rest."""
+    def partners(self, seat: Seat, nearest: int = 1) -> Iterator[Seat]:
+        """The other seats in turn, from `nearest` places on, but one from every other host before the rest."""
         hosts, passed = {seat.host}, []
-        for distance in range(1, len(self._ring)):
+        for distance in chain(range(nearest, len(self._ring)), range(1, nearest)):
             other = self._ring[(self._place[seat.id] + distance) % len(self._ring)]
             if other.host in hosts and len(hosts) < len(self._hosts):
                 passed.append(other)

@@ -34,7 +34,8 @@ class Safety:
         lacking = min(self._policy.replicas, len(self._crew)) - stock.copies(chunk)
         if first is None or lacking <= 0 or (self._policy.in_place and first.local):
             return
-        for seat in self._crew.partners(first):
+        # The desk feeds the seats in turn, so a replica on a neighbour would compete with its next chunk.
+        for seat in self._crew.partners(first, nearest=max(1, len(self._crew) // 2)):
             if lacking and not stock.expected(chunk, seat.id):
                 stock.wish(chunk, seat.id, "replica")
                 lacking -= 1

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean, linear_regression, median
+from statistics import fmean, linear_regression, median, pstdev
 from typing import NamedTuple
 
 from treereduce.errors import UsageError
@@ -121,6 +121,9 @@ def _workload(steps: list[Measured]) -> Workload:
         merge_s_per_key=merge_s,
         reduce_s_per_key=reduce_s,
         step_s=median(step.overhead_s for step in steps),
+        jitter=min(
+            1.0, pstdev(math.log((1e-6 + sum(step.busy.values())) / step.input_bytes) for step in maps)
+        ),
     )
 
 

@@ -21,6 +21,7 @@ T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2
 
 METRICS = {
     "seconds": "time to finish (s)",
+    "compute_seconds": "time from the first map to the end (s)",
     "speedup": "speed-up over the fewest engines",
     "efficiency": "speed-up for each engine, against the fewest",
     "bytes_moved": "bytes moved",
@@ -168,14 +169,21 @@ def _measure(run: Run) -> dict[str, Any]:
     struck = sum(event["kind"] == "fault" for event in events)
     if struck and not isinstance(run, SimulatedRun):
         run.cluster.reset()
+    seconds = events[-1]["t"] if run.state == "done" else math.nan
     return {
         "state": run.state,
-        "seconds": events[-1]["t"] if run.state == "done" else math.nan,
+        "seconds": seconds,
+        "compute_seconds": seconds - first_map_s(events),
         **_loads(events),
         "faults_struck": struck,
         "steps_redone": summary.steps_redone,
         "seconds_lost": summary.seconds_lost,
     }
+
+
+def first_map_s(events: list[Event]) -> float:
+    """When a run's work began. Until then it only moved its input."""
+    return min((event["t"] for event in events if event["kind"] == "begin"), default=math.nan)
 
 
 def _loads(events: list[Event]) -> dict[str, float]:

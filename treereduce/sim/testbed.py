@@ -29,12 +29,16 @@ class Machines:
     spread: float
     seed: int
 
+    def __post_init__(self) -> None:
+        self._chance = Random(f"{self.seed} steps")
+
     def arrivals(self, source: Member, target: Member, packet: Packet | None, now: float) -> list[float]:
         return [now + self.network.delay_s(source.id, target.id)]
 
     def evaluate(self, engine: Member, compute: Compute) -> Evaluated:
         inputs = [blob.content for blob in compute.inputs] or [Cover(compute.order.chunk)]
-        return self.workload.evaluate(compute.order.step, inputs, self.speed(engine.id))
+        luck = self._chance.lognormvariate(0, self.workload.jitter)
+        return self.workload.evaluate(compute.order.step, inputs, self.speed(engine.id) * luck)
 
     def load(self, load: Load) -> Blob:
         return Blob(load.descriptor, Cover(load.descriptor))

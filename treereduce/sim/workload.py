@@ -28,6 +28,7 @@ class Workload:
     bytes_per_key, table_bytes: a partial's size is table_bytes + keys × bytes_per_key.
     sort_s_per_key, merge_s_per_key, reduce_s_per_key: seconds for each key that enters that phase.
     step_s: seconds that any step takes besides.
+    jitter: how much a step's time varies by chance: the standard deviation of its logarithm.
     """
 
     map_s_per_mb: float = 0.1
@@ -39,10 +40,11 @@ class Workload:
     merge_s_per_key: float = 0.5e-6
     reduce_s_per_key: float = 0.5e-6
     step_s: float = 0.001
+    jitter: float = 0.02
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            real_number(name, value, most=1 if name == "growth" else 1e12)
+            real_number(name, value, most=1 if name in ("growth", "jitter") else 1e12)
 
     @property
     def s_per_key(self) -> float:

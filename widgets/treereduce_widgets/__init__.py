@@ -5,5 +5,15 @@ from treereduce_widgets.curves import sweep_figure
 from treereduce_widgets.dashboard import show
 from treereduce_widgets.figures import compare, gantt
 from treereduce_widgets.page import save_html
+from treereduce_widgets.report import report_page
 
-__all__ = ["cluster_view", "compare", "gantt", "save_html", "show", "show_cluster", "sweep_figure"]
+__all__ = [
+    "cluster_view",
+    "compare",
+    "gantt",
+    "report_page",
+    "save_html",
+    "show",
+    "show_cluster",
+    "sweep_figure",
+]
