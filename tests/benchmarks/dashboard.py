@@ -123,7 +123,7 @@ def cost_of_watching(notebook, what, size, options, repeats):
 
 def crowded(notebook):
     """Race to 20,000 bars, then slow down to a pace that keeps every engine reporting."""
-    race = "while sum(event['kind'] == 'begin' for event in run.trace.events) < 20_000: time.sleep(0.02)"
+    race = "while sum(event['kind'] == 'begin' for event in run.trace.events) < 20_000: time.sleep(0.1)"
     notebook.run(0, f"run = cluster.submit(job, lines, chunks=6000)\n{race}\nrun.set_pace(0.5)\nrun")
     expect(notebook.status).to_contain_text("40 of 40 alive")
     notebook.chart.scroll_into_view_if_needed()

@@ -30,7 +30,10 @@ class Desk:
     ranks: OrderedDict[int, None] = field(default_factory=OrderedDict)  # those it holds that still owe
     running: Attempt | None = None  # an engine evaluates one step of a run at a time
     last: Attempt | None = None
-    moving: dict[str, dict[str, None]] = field(default_factory=lambda: {"send": {}, "receive": {}})
+    in_flight: dict[str, None] = field(default_factory=dict)  # every transfer to or from it, by name
+    moving: defaultdict[str, OrderedDict[str, Transfer]] = field(  # those that give a send or receive bar
+        default_factory=lambda: defaultdict(OrderedDict)
+    )
     derived: dict[str, Bar] = field(default_factory=dict)  # its open send, receive and wait bars
     chunks: list[Transfer] = field(default_factory=list)
     gone_since: float | None = None
@@ -135,8 +138,10 @@ class Work:
         step = self.outline.producer.get(value)
         self.transfers[event["id"]] = [(sheet, sheet.add(Transfer(*facts, step=step))) for sheet in sheets]
         for engine, phase in (source, "send"), (target, "receive"):
-            self.desks[engine].moving[phase][event["id"]] = None
-            self._derive(engine, t)
+            self.desks[engine].in_flight[event["id"]] = None
+            if why not in BACKGROUND:
+                self.desks[engine].moving[phase][event["id"]] = self.transfers[event["id"]][0][1]
+                self._derive(engine, t)
         if why == "pair" and value in self.outline.consumer:
             self._reach_round(self.outline.consumer[value], t)
         if self.desks[source].gone_since is not None or timeline.get("verdict", target) == "dead":
@@ -175,7 +180,7 @@ class Work:
         for engine, desk in list(self.desks.items()):
             if desk.running:
                 self._abandon(desk.running, t)
-            for name in list(desk.moving["send"]):
+            for name in list(desk.in_flight):
                 self._land(name, t, lost=t)
             self._derive(engine, t)
         if event["state"] == "done":
@@ -191,7 +196,7 @@ class Work:
             self._lose(attempt, t)
             if attempt.step not in self.results:
                 self.timeline.set(t, "node", self.outline.node_of[attempt.step], "lost")
-        for name in [*desk.moving["send"], *desk.moving["receive"]]:
+        for name in list(desk.in_flight):
             self._land(name, t, lost=t)
         while desk.chunks:
             self.timeline.copies.amend(desk.chunks.pop(), lost=t)
@@ -240,8 +245,9 @@ class Work:
         for sheet, transfer in self.transfers[name]:
             sheet.amend(transfer, end=max(transfer.start, t), lost=lost)
         for engine, phase in (transfer.source, "send"), (transfer.target, "receive"):
-            self.desks[engine].moving[phase].pop(name, None)
-            self._derive(engine, t)
+            self.desks[engine].in_flight.pop(name, None)
+            if self.desks[engine].moving[phase].pop(name, None):
+                self._derive(engine, t)
 
     def _reach_round(self, step: int, t: float) -> None:
         reached = max(self.outline.steps[step].round, self.timeline.get("round") or 0)
@@ -271,11 +277,9 @@ class Work:
     def _derive(self, engine: int, t: float) -> None:
         """Open and close the engine's send, receive and wait bars to match what it has in hand."""
         desk = self.desks[engine]
-        wanted: dict[str, Transfer | None] = {}
-        for phase, names in desk.moving.items():
-            transfers = (self.transfers[name][0][1] for name in names)
-            if transfer := next((x for x in transfers if x.why not in BACKGROUND), None):
-                wanted[phase] = transfer
+        wanted: dict[str, Transfer | None] = {
+            phase: next(iter(transfers.values())) for phase, transfers in desk.moving.items() if transfers
+        }
         if not wanted and not desk.running and desk.ranks:
             wanted["wait"] = None
         if desk.gone_since is not None:

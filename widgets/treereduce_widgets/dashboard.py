@@ -10,6 +10,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display, update_display
 
 from treereduce.errors import UsageError
+from treereduce.trace.events import Event
 from treereduce.trace.fold import fold
 from treereduce.trace.summary import summarise
 from treereduce.trace.trace import Trace
@@ -18,7 +19,8 @@ from treereduce_widgets.cluster import CLUSTER_COMMANDS
 from treereduce_widgets.link import Command, Link, in_kernel
 from treereduce_widgets.page import frame, handout, replay
 
-FRAME_S: Final = 0.04  # events that come closer together than this share one message
+FRAME_S: Final = 0.025  # events that come closer together than this share one message
+ROUTINE_S: Final = 1.0
 EXPORTS: Final[dict[str, Callable[[Trace], str]]] = {
     "html": handout,
     "trace": Trace.dumps,
@@ -26,6 +28,12 @@ EXPORTS: Final[dict[str, Callable[[Trace], str]]] = {
 }
 
 _unsettled: set["RunLink"] = set()
+
+
+def _is_news(events: list[Event]) -> bool:
+    """Routine beliefs are most of a paced run's events, and can wait for company."""
+    routine = all(event["kind"] == "belief" and not event["suspects"] for event in events)
+    return not routine or (len(events) > 1 and events[-1]["t"] - events[0]["t"] > ROUTINE_S)
 
 
 def _on_run(method: str) -> Command:
@@ -118,7 +126,7 @@ class RunLink(Link):
     def _send_frame(self, *, whole: bool) -> None:
         with self._lock:
             timeline, events = self._fold.timeline, self._trace.events[self._fold.count :]
-            if events or whole:
+            if whole or _is_news(events):
                 self._fold.feed(events)
                 self._frames += 1
                 self.post(frame=frame(timeline, whole=whole), number=self._frames, **self._clock())
