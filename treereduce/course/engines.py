@@ -1,8 +1,10 @@
 """One cluster for a notebook, however often and in whatever order its cells are run."""
 
+from contextlib import suppress
 from typing import Any
 
-from treereduce.runtime.cluster import Cluster
+from treereduce.errors import ClusterError
+from treereduce.runtime.cluster import Cluster, attach
 
 _latest: tuple[Cluster, dict[str, Any]] | None = None
 
@@ -11,7 +13,7 @@ def fresh_cluster(engines: int, **options: Any) -> Cluster:
     """An idle cluster at full strength, as `tr.Cluster(engines, **options)` would start it.
 
     The cluster of the last call is used again if it fits, with its runs cancelled and its dead engines
-    restarted. If it does not fit, it is closed.
+    restarted. If it does not fit, it is closed, and so is one that an earlier kernel left under `name`.
     """
     global _latest
     if _latest:
@@ -22,5 +24,8 @@ def fresh_cluster(engines: int, **options: Any) -> Cluster:
             cluster.reset()
             return cluster
         cluster.close()
+    if "name" in options:
+        with suppress(ClusterError):
+            attach(options["name"]).close()
     _latest = Cluster(engines, **options), options
     return _latest[0]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treereduce.course.marking import Wrong, call, expect_call, expect_value, show, written
+from treereduce.course.marking import Wrong, call, expect_call, expect_value, same, show, written
 from treereduce.plan import parent, schedule
 
 
@@ -37,7 +37,7 @@ def check_hunt(answer: Any) -> None:
     if not (isinstance(answer, tuple | list) and len(answer) == 2):
         raise Wrong(f"Give two numbers, as (processes, rank), not {show(answer)}.")
     processes, rank = answer
-    if rank == 0:
+    if same(rank, 0):
         raise Wrong("Rank 0 is the fault that you have found already. Leave it out of the search.")
     expect_value(
         processes,
@@ -54,7 +54,7 @@ def check_repair(receives: Any) -> None:
             receivers = {receiver for _, receiver in pairs}
             for rank in range(0, processes, 2 << branch):  # the ranks that are still in the loop
                 got = call(receives, rank, branch, processes)
-                if bool(got) != (rank in receivers):
+                if not same(got, rank in receivers):
                     raise Wrong(
                         f"{written(receives, [rank, branch, processes])} gave {show(got)}. In that round "
                         f"rank {rank} would hear from rank {rank + 2**branch}, and the ranks are 0 to "
