@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import nbformat
+import psutil
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
@@ -66,6 +67,7 @@ class Lab:
         page_config = {"disabledExtensions": dict.fromkeys(off, True)}
         (home / "labconfig" / "page_config.json").write_text(json.dumps(page_config))
         folders = "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"
+        folders += ("XDG_STATE_HOME",)  # where named clusters are listed
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         main = "from treereduce.cli import main; main()"
@@ -211,6 +213,15 @@ class Notebook(View):
 
     def stop_kernel(self):
         self.page.evaluate(f"{NOTEBOOK}.sessionContext.shutdown()")
+
+    def restart_kernel(self):
+        """By the menu's command and its dialog."""
+        pid = self.ask("__import__('os').getpid()")
+        self.command("notebook:restart-kernel")
+        self.page.get_by_role("button", name="Confirm Kernel Restart").click()
+        wait_until(lambda: not psutil.pid_exists(pid), "the kernel to end")
+        self.page.wait_for_function(f"!{NOTEBOOK}.sessionContext.isRestarting")
+        self.await_kernel()
 
     def reload(self):
         self.page.reload()

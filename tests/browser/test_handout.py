@@ -1,13 +1,21 @@
 """The replay, from a file, with the network off and no Python behind it."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 from treereduce_widgets.palette import COLOURS
 
 from tests.browser.driver import View, wait_until
-from tests.trace.scripts import HOSTILE, Script, hostile, recovery
+from tests.protocol.scenario import Scenario
+from tests.trace.scripts import HOSTILE, Script, hostile, recovery, trace_of
 from treereduce.plan import Topology
+from treereduce.protocol import faults
+from treereduce.protocol.orders import Controls
+from treereduce.protocol.pastry import Settings
 from treereduce.trace.trace import Trace
+
+ACCENT = "#1f5fd0"  # in the light theme
 
 
 @pytest.fixture
@@ -81,6 +89,41 @@ def test_a_key_is_followed_through_the_samples(handout):
     expect(view.panel.get_by_role("row").last).to_contain_text("0 and 1 → 2")
 
 
+def test_a_route_is_drawn_hop_by_hop_with_any_nodes_tables(handout):
+    run = Scenario(12, ring=Settings(b=1, leaf_set=2)).submit(12, controls=Controls(pace=0.5))
+    run.until("begin", phase="sort").inject(faults.kill("master"))
+    trace = trace_of(run.finish())
+    routes = run.find("route")
+    longest = max(routes, key=lambda route: len(route["hops"]))
+    path = [f"engine {engine}" for engine in longest["hops"]]
+    assert len(path) > 3
+
+    view = handout(trace)
+    view.open_tab("Pastry")
+    hops, tables = (view.panel.get_by_role("group", name=name) for name in ("Hops", "Tables"))
+    visited, ring = hops.get_by_text(re.compile(r"^engine \d+$")), view.panel.get_by_role("img")
+    expect(view.panel.get_by_role("button", name="Tables of engine")).to_have_count(12)
+    view.panel.get_by_label("Route", exact=True).select_option(str(routes.index(longest)))
+    expect(visited).to_have_text(path)  # it plays by itself
+    expect(hops.locator("code").first).to_have_text(f"{int(longest['key'], 16):032b}"[:10] + "…")
+    view.click("Next hop")
+    expect(visited).to_have_text(path[:1])
+    assert view.pixels(ACCENT, ring) == 0
+    view.click("Next hop")
+    expect(visited).to_have_text(path[:2])
+    assert view.pixels(ACCENT, ring) > 100
+    expect(tables.locator("h4")).to_contain_text(f"{path[1].capitalize()} ")
+
+    view.panel.get_by_label("Route", exact=True).select_option("The latest route")
+    expect(hops).to_contain_text("It took")
+    view.click("Tables of engine 7")
+    expect(tables.locator("h4")).to_contain_text("Engine 7 ")
+    known = run.find("ring", engine=7)[-1]
+    entries = [*known["leaves"], *(engine for row in known["rows"] for _, engine in row)]
+    entries += [engine for engine, _ in known["neighbours"]]
+    expect(tables.locator("button b")).to_have_text(list(map(str, entries)))
+
+
 def test_themes_projector_and_a_narrow_window(handout):
     view = handout(recovery().trace, color_scheme="dark", viewport={"width": 800, "height": 600})
     expect(view.dashboard).to_have_css("color-scheme", "dark")
@@ -123,6 +166,8 @@ def test_every_panel_draws_any_plan(handout, shape):
         expect(view.dashboard.get_by_text("Engine 999", exact=True)).to_be_visible()
     view.open_tab("Chunks")
     wait_until(lambda: view.pixels(COLOURS["map"], view.panel.get_by_role("img")), "mapped chunks")
+    view.open_tab("Pastry")
+    expect(view.panel.get_by_text("No tables so far")).to_be_visible()
     view.open_tab("Gossip")
     view.chart.press("ArrowRight")
     expect(view.panel).to_contain_text("map chunk")

@@ -1,6 +1,7 @@
 """The dashboard in JupyterLab, on real engines. The tests share one kernel and one cluster."""
 
 import json
+import re
 
 import psutil
 import pytest
@@ -151,11 +152,33 @@ def test_every_fault_of_an_engine_and_the_network(notebook):
 
 
 def test_kill_master(notebook):
-    start(notebook)
+    start(notebook, f"ranks=3, {HELD}")
+    notebook.open_tab("Roles")
+    roles = notebook.panel.locator("b")
+    who = ["the notebook", "beside the controller", "the notebook", r"engines \d, \d", r"engines \d, \d, \d"]
+    expect(roles).to_have_text([re.compile(f"^{names}$") for names in [*who, r"engine \d"]])
     notebook.click("Kill master")
     expect(notebook.story).to_contain_text("The master in the notebook was killed")
+    expect(roles.nth(2)).to_have_text("nobody")
     finish(notebook)
-    expect(notebook.story).to_contain_text("is elected master after the notebook")
+    master = notebook.ask("run.trace.timeline().get('master')")
+    expect(notebook.story).to_contain_text(f"Engine {master} is elected master after the notebook")
+    expect(notebook.dashboard.locator(".head").filter(has_text="master")).to_contain_text(f"Engine {master}")
+    expect(notebook.dashboard.locator(".head").nth(1)).to_have_text("Tracker")
+
+
+def test_a_simulated_run_is_broken_by_the_same_buttons(notebook):
+    notebook.run(0, "run = tr.simulate(4, pace=600)\nrun")
+    expect(notebook.dashboard.locator(".labels")).to_contain_text("Simulated")
+    notebook.click("Kill engine 3")
+    expect(notebook.story).to_contain_text("Engine 3 was killed")
+    notebook.click("Kill master")
+    expect(notebook.story).to_contain_text("The master in the notebook was killed")
+    notebook.ask("None", after="run.playback = 50")
+    hurry(notebook)
+    expect(notebook.status).to_have_text("Done · 3 of 4 alive")
+    expect(notebook.story).to_contain_text("is elected master")
+    assert notebook.ask("len(cluster.engines.alive)") == 4
 
 
 def test_a_click_on_a_run_that_is_over_cannot_hit_the_next(notebook):

@@ -3,6 +3,7 @@
 import itertools
 
 from treereduce.plan import make_plan, shape_of
+from treereduce.runtime.submission import header_of
 from treereduce.trace.events import PHASES
 from treereduce.trace.trace import Trace
 
@@ -101,6 +102,19 @@ def recovery(**facts):
     script.state(8, 1, "dead", cause="exit").add(8, "lost", engine=1, steps=[1])
     script.add(8, "rank", rank=1, engine=0, was=1).add(9, "assign", step=1, engine=0, why="redo", cause=1)
     return script.finish(script.evaluate(script.evaluate(9, 1, 0), 2, 0))
+
+
+def election(script=None):
+    """The master in the notebook is killed, and the first of its two backups takes over."""
+    script = (script or Script(3)).add(0, "role", engine=-3, role="tracker")
+    script.add(1, "checkpoint", engine=-1, backups=[1, 2]).fault(2, "kill", -1)
+    return script.add(3, "role", engine=1, role="master", was=-1)
+
+
+def trace_of(scenario):
+    """What the real protocols reported in a simulated world."""
+    first, *events = scenario.events
+    return Trace([header_of(scenario.spec, "job", True, "input") | first, *events])
 
 
 def hostile():

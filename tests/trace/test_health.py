@@ -1,4 +1,4 @@
-from tests.trace.scripts import Script, recovery
+from tests.trace.scripts import Script, election, recovery
 
 
 def test_an_outage_tells_the_whole_recovery():
@@ -46,8 +46,23 @@ def test_an_engine_that_died_before_the_run_has_no_lane():
 
 
 def test_an_election_moves_the_master_and_ends_the_story_of_the_old_one():
-    script = Script(3).add(1, "checkpoint", engine=-1, backups=[1, 2]).fault(2, "kill", -1)
-    timeline = script.add(3, "role", engine=1, role="master", was=-1).trace.timeline()
+    timeline = election().trace.timeline()
     assert (timeline.get("master"), timeline.get("backups")) == (1, [2])
-    assert [(mark.kind, mark.engine) for mark in timeline.marks] == [("checkpoint", -1), ("election", 1)]
+    checkpoint, mark = timeline.marks
+    assert (checkpoint.kind, checkpoint.engine, checkpoint.others) == ("checkpoint", -1, [1, 2])
+    assert (timeline.name(mark.engine), mark.label, mark.since, mark.start) == (
+        "the tracker",
+        "elects engine 1",
+        2,
+        3,
+    )
     assert timeline.outages[0].story["elected"] == (3, "engine 1 elected master at 3.0 s")
+
+
+def test_what_a_fallen_master_had_sent_for_does_not_stay_on_its_way():
+    script = Script(3)
+    script.send(1, 4, 1, 0, arrives=False)
+    election(script).send(4, 5, 2, 0, arrives=False)  # it was held by a pause
+    script.send(5, 5, 2, 0)
+    arrows = script.finish(20).trace.timeline().arrows
+    assert [(arrow.start, arrow.end, arrow.lost) for arrow in arrows] == [(1, 3, 3), (4, 5, 5), (5, 6, None)]

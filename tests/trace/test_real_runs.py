@@ -7,7 +7,7 @@ import pytest
 
 import treereduce as tr
 from tests.protocol.chaos import Chaos
-from treereduce.runtime.submission import header_of
+from tests.trace.scripts import trace_of
 from treereduce.trace.events import PHASES
 
 LINES = [f"a b {number}" for number in range(6)]
@@ -44,8 +44,7 @@ def test_a_kill_shows_what_was_lost_and_who_redid_it(cluster):
 def test_any_schedule_of_faults_folds_into_a_sound_picture(seed):
     chaos = Chaos(seed)
     chaos.play()
-    first, *events = chaos.run.events
-    trace = tr.Trace([header_of(chaos.run.spec, "job", True, "input") | first, *events])
+    trace = trace_of(chaos.run)
     timeline = trace.timeline()
     json.dumps(timeline.export(whole=True), allow_nan=False)
     assert all(row.start <= row.end <= timeline.now for row in [*timeline.bars, *timeline.arrows])

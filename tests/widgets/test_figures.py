@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.trace.scripts import Script, hostile, recovery
+from tests.trace.scripts import Script, election, hostile, recovery
 from treereduce.errors import UsageError
 from treereduce.trace.view import compare
 
@@ -16,6 +16,14 @@ def test_the_figure_shows_the_recovery():
     for name, row, start, end in [("lost", 2, 1, 5), ("redone", 1, 9, 13), ("suspected", 2, 7, 8)]:
         layer = drawn[name]
         assert (round(np.nanmean(layer.y)), np.nanmin(layer.x), np.nanmax(layer.x)) == (row, start, end)
+
+
+def test_the_figure_shows_who_was_master_when():
+    figure = election().finish(5).trace.gantt()
+    reigns = layers(figure)["master"]
+    assert [(reigns.x[i], reigns.x[i + 1]) for i in (0, 6)] == [(0, 2), (3, 5)]
+    lanes = figure.layout.yaxis.ticktext
+    assert [lanes[round(reigns.y[i] + 0.5)] for i in (0, 6)] == ["notebook", "engine 1"]
 
 
 def test_a_large_run_shows_some_lanes_and_says_so():

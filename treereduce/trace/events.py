@@ -4,7 +4,7 @@
 (epoch, seq), the order in which the master heard of them, so `t` can step back a little. After a
 change of master an engine may report a `begin`, `end`, `send` or `arrive` again; its `id` shows that.
 
-Engines are numbered from 0. A negative number is a node that is no engine: the notebook or the tracker.
+Engines are numbered from 0. A negative number is a node that is no engine: see `Timeline.name`.
 Values are numbered too: the chunks first, from 0, and then the partials.
 """
 

@@ -23,6 +23,7 @@ class Health:
         self.latest: dict[int, Outage] = {}
         self.lives: dict[int, int] = {}
         self.split_at: float | None = None
+        self.tracker: int | None = None
         self.repairs: dict[tuple[int, str], tuple[list[int], list[int]]] = {}
 
     def on_fault(self, event: Event) -> None:
@@ -95,6 +96,7 @@ class Health:
             timeline.set(t, "backups", 0, sorted({engine, *(timeline.get("backups") or [])}))
         elif role != "master":
             timeline.set(t, "role", engine, role)
+            self.tracker = engine if role == "tracker" else self.tracker
         elif engine != timeline.get("master"):
             timeline.lane(engine, t)
             timeline.set(t, "master", 0, engine)
@@ -116,9 +118,14 @@ class Health:
         return numbers, numbered("engine", engines)
 
     def _elected(self, engine: int, was: int, t: float) -> None:
-        timeline = self.timeline
-        timeline.marks.add(Mark("election", t, engine, [was], "elected"))
-        if outage := self._open(was):
+        timeline, outage = self.timeline, self._open(was)
+        since = (outage.dead or outage.start) if outage else t
+        if self.tracker is not None:  # it has a lane only once it has something to show
+            timeline.lane(self.tracker, t)
+        label = f"elects {timeline.name(engine)}"
+        timeline.marks.add(Mark("election", t, self.tracker, [engine], label, min(since, t)))
+        self.work.drop_transfers(t)
+        if outage:
             self._tell(outage, "elected", t, f"{timeline.name(engine)} elected master at {seconds(t)}")
             if was < 0:  # the notebook itself was never down
                 outage.end = t

@@ -156,6 +156,11 @@ class Narrator:
             )
             self.say(event, text, "plain" if why == "steal" else "recovery")
 
+    def on_delay(self, event: Event) -> None:
+        if event["what"] == "election":
+            who = self.timeline.name(event["engine"])
+            self.say(event, f"The run has no master, so the tracker calls on {who}.", "recovery")
+
     def on_role(self, event: Event) -> None:
         if event["role"] == "master" and event.get("was") is not None:
             new, old = self.timeline.name(event["engine"]), self.timeline.name(event["was"])

@@ -24,7 +24,7 @@ class Row:
 
 @dataclass(slots=True)
 class Lane(Row):
-    """An engine, or (with a negative number) the notebook or the tracker."""
+    """An engine, or (with a negative number) the notebook, the tracker or the desk."""
 
     engine: int
     name: str
@@ -95,6 +95,7 @@ class Mark(Row):
     engine: int | None
     others: list[int]
     label: str
+    since: float | None = None  # for an election: when the old master was known to be gone
 
 
 @dataclass(slots=True)
@@ -185,10 +186,10 @@ class Timeline:
         return self._lanes[engine]
 
     def name(self, engine: int) -> str:
-        """engine 3; the notebook; or the tracker, beside which a detached cluster keeps its input."""
+        """engine 3; the notebook; the tracker; or the desk, which keeps a detached cluster's input."""
         if engine >= 0:
             return f"engine {engine}"
-        return "the notebook" if self.get("role", engine) == "user" else "the tracker"
+        return {"user": "the notebook", "tracker": "the tracker"}.get(self.get("role", engine), "the desk")
 
     def get(self, topic: str, subject: int = 0) -> Any:
         """The latest value of a state, or None."""

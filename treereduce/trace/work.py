@@ -48,6 +48,7 @@ class Work:
         self.desks: defaultdict[int, Desk] = defaultdict(Desk)
         self.bars: dict[str, Bar] = {}
         self.transfers: dict[str, list[tuple[Sheet[Transfer], Transfer]]] = {}
+        self.latest_sends: dict[tuple[int, int, int], str] = {}  # by value, source and target
         self.reasons: dict[tuple[int, int], tuple[str, int | None]] = {}
         self.attempts: defaultdict[int, list[Attempt]] = defaultdict(list)
         self.results: dict[int, Attempt] = {}
@@ -129,6 +130,9 @@ class Work:
             return
         timeline, value, why, t = self.timeline, event["value"], event["why"], event["t"]
         source, target = event["source"], event["target"]
+        if (earlier := self.latest_sends.get((value, source, target), "")) in self.desks[source].in_flight:
+            self._land(earlier, t, lost=t)  # on the order of a master that has since fallen
+        self.latest_sends[value, source, target] = event["id"]
         sheets = [timeline.copies] if value < self.outline.chunks else []
         if why != "replica":
             sheets.append(timeline.arrows)
@@ -177,14 +181,19 @@ class Work:
         t = event["t"]
         for desk in self.desks.values():
             desk.ranks.clear()
+        self.drop_transfers(t)
         for engine, desk in list(self.desks.items()):
             if desk.running:
                 self._abandon(desk.running, t)
-            for name in list(desk.in_flight):
-                self._land(name, t, lost=t)
             self._derive(engine, t)
         if event["state"] == "done":
             self._mark_critical_path()
+
+    def drop_transfers(self, t: float) -> None:
+        """A run or an epoch has ended, and nobody accepts what is still on its way."""
+        for desk in list(self.desks.values()):
+            for name in list(desk.in_flight):
+                self._land(name, t, lost=t)
 
     def stop(self, engine: int, since: float, t: float) -> None:
         """At `t` it is clear that the engine has been gone `since`: what it had in hand ended then."""

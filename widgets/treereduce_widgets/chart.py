@@ -25,6 +25,7 @@ class Look(NamedTuple):
 
 # In the order of painting: work covers the transfers that overlap it, and faults cover both.
 LOOKS: Final = {
+    "master": Look(COLOURS["reduce"], 0.22),
     **{phase: Look(COLOURS[phase]) for phase in BAR_PHASES if phase not in PHASES},
     **{phase: Look(COLOURS[phase]) for phase in PHASES},
     "lost": Look(COLOURS["fault"], 0.65, "x"),
@@ -91,6 +92,7 @@ class Chart:
         for outage in timeline.outages:
             if outage.engine in self.rows:
                 self._add_outage(outage)
+        self._add_reigns()
         self.notes += [
             Note(self.rows.get(mark.engine, 0) if mark.engine is not None else 0, mark.start, mark.label)
             for mark in timeline.marks
@@ -135,6 +137,16 @@ class Chart:
         roomy = outage.end is None and outage.start < self.timeline.now / 2
         parts = [words for part, (_, words) in outage.story.items() if roomy and part in ("dead", "redone")]
         self.notes.append(Note(row, outage.start, "; ".join([outage.label, *parts])))
+
+    def _add_reigns(self) -> None:
+        """Who was master when, if that changed."""
+        timeline = self.timeline
+        reigns = [change for change in timeline.changes if change.topic == "master"]
+        ends = [mark.since for mark in timeline.marks if mark.since is not None]
+        for reign, end in zip(reigns, [*ends, timeline.now], strict=False):
+            if ends and reign.value in self.rows:
+                text = f"{timeline.name(reign.value)} is master"
+                self.boxes["master"].append(Box(self.rows[reign.value], reign.start, end, 1.0, text))
 
     def _arrows(self) -> list[Arrow]:
         timeline, rows = self.timeline, self.rows

@@ -6,7 +6,9 @@ import { ChunkMap, GossipMap } from "./grids.js";
 import { Inspector, KeyFollower } from "./inspector.js";
 import { LaneHeads, PAGE, layoutRows } from "./lanes.js";
 import { readTheme } from "./paint.js";
+import { PastryPanel } from "./pastry.js";
 import { Playhead } from "./playhead.js";
+import { RolesPanel } from "./roles.js";
 import { Shell } from "./shell.js";
 import { Store } from "./store.js";
 import { Narrator, SummaryPanel, legend } from "./story.js";
@@ -42,6 +44,8 @@ export class Dashboard {
       "Follow a key": new KeyFollower(this),
       Chunks: new ChunkMap(),
       Gossip: new GossipMap(),
+      Roles: new RolesPanel(),
+      Pastry: new PastryPanel(this),
       Summary: new SummaryPanel(this),
     };
     this.build();
@@ -161,6 +165,7 @@ export class Dashboard {
     this.open = name;
     for (const tab of this.tabs) tab.ariaSelected = String(tab.textContent === name);
     this.panel.replaceChildren(this.panels[name].element);
+    this.panel.classList.toggle("wide", Boolean(this.panels[name].wide));
     this.invalidate();
   }
 

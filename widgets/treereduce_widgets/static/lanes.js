@@ -29,7 +29,7 @@ export function condition(store, t, engine) {
   if (slow) return [`${slow}× slower`, "fault"];
   if (store.at(t, "master") === engine) return ["master", "master"];
   if (store.at(t, "backups")?.includes(engine)) return ["backup", "backup"];
-  return [role ?? "", "plain"];
+  return [role === "tracker" ? "" : (role ?? ""), role === "idle" ? "idle" : "plain"];
 }
 
 export class LaneHeads {

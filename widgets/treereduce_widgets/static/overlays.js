@@ -159,15 +159,28 @@ export function drawMarks(scene) {
   for (const [start, end] of axis.lulls) {
     if (start <= t && end - start > 0.5) rule(axis.x(start), theme.muted, `paused ${seconds(end - start)}`);
   }
-  for (const { kind, start, engine, others, label } of store.marks) {
+  for (const mark of store.marks) {
+    const { kind, start, engine, label } = mark;
     if (start > t || !label) continue;
     const x = axis.x(start);
     if (engine === null) rule(x, theme.alarm, label);
-    else if (rows.has(engine)) {
-      const { y, middle } = barBand(scene, engine);
-      const colour = kind === "election" ? theme.crown : theme.alarm;
-      if (rows.has(others[0])) painter.line(x, barBand(scene, others[0]).middle, x, middle, colour, 2.5);
-      painter.pill(label, x, y - theme.small * 0.3, colour, theme.paper, "right");
-    }
+    else if (!rows.has(engine)) continue;
+    else if (kind === "election") drawElection(scene, mark);
+    else
+      painter.pill(label, x, barBand(scene, engine).y - theme.small * 0.3, theme.alarm, theme.paper, "right");
   }
+}
+
+// In the tracker's lane: the time without a master, and an arrow to where the new one's line begins.
+function drawElection(scene, { since, start, engine, others: [master], label }) {
+  const { painter, theme, axis, rows } = scene;
+  const [band, left, x] = [barBand(scene, engine), axis.x(since), axis.x(start)];
+  painter.box(left, band.y, Math.max(2, x - left), band.height, theme.crown, { alpha: 0.35, radius: 3 });
+  if (rows.has(master)) {
+    const floor = rows.top(master) + rows.pitch - 2;
+    painter.line(x, band.y, x, floor - 8, theme.paper, 5, { alpha: 0.7 });
+    painter.line(x, band.y, x, floor - 8, theme.crown, 2.5);
+    painter.tip(x, floor, Math.PI / 2, 11, theme.crown);
+  }
+  painter.pill(label, x + 4, band.middle, theme.crown, theme.paper);
 }

@@ -1,5 +1,7 @@
 // The timeline that Python folded, and its state at any moment. Nothing here knows an event.
+import { thousands } from "./dom.js";
 
+const MOST_NAMED = 24;
 export const WORK = new Set(["map", "sort", "merge", "reduce"]);
 const SHEETS = [
   "lanes",
@@ -103,7 +105,14 @@ export class Store {
   }
 
   name(engine) {
-    return engine < 0 ? `the ${this.order.find((lane) => lane.engine === engine)?.name}` : `engine ${engine}`;
+    if (engine >= 0) return `engine ${engine}`;
+    return { user: "the notebook", tracker: "the tracker" }[this.at(Infinity, "role", engine)] ?? "the desk";
+  }
+
+  names(engines) {
+    if (engines.length > MOST_NAMED) return `${thousands(engines.length)} engines`;
+    if (engines.length > 1 && engines.every((engine) => engine >= 0)) return `engines ${engines.join(", ")}`;
+    return engines.map((engine) => this.name(engine)).join(", ");
   }
 
   // Whether the engine is out of action at `t`, be it known to the cluster or not.

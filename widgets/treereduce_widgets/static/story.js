@@ -121,6 +121,6 @@ export function legend() {
     swatch("fault", "fault", "✕"),
     swatch("suspected", "suspected", "?"),
     swatch("dead", "dead", "†"),
-    swatch("crown", "checkpoint", "◆"),
+    swatch("crown", "master, checkpoint", "◆"),
   ]);
 }
