@@ -11,6 +11,7 @@ dependencies:
   - ipyparallel
   - ipywidgets
   - jupyterlab
+  - nbformat
   - numba
   - numpy
   - pandas
@@ -22,5 +23,5 @@ dependencies:
   - tqdm
   - typer
   - pip
-  - pip: # treereduce itself, with the least versions that pyproject.toml states
+  - pip: # treereduce itself, with CleverCSV and the least versions that pyproject.toml states
       - .

@@ -5,14 +5,14 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-import treereduce
+from treereduce import errors
 from treereduce.errors import JobError
 from treereduce.tables.display import brief
 
 # User code may call sys.exit(). Any other BaseException is the runtime withdrawing the step.
 USER_ERRORS = (Exception, SystemExit, KeyboardInterrupt)
 
-_PACKAGE = os.path.dirname(treereduce.__file__) + os.sep
+_PACKAGE = os.path.dirname(errors.__file__) + os.sep
 
 
 class BadOutput(Exception):

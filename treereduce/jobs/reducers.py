@@ -94,6 +94,8 @@ def _may_overflow(numbers: Array) -> bool:
 
 
 class _Count(Reducer):
+    """How many values the key has."""
+
     def __repr__(self) -> str:
         return "count"
 
@@ -108,6 +110,8 @@ class _Count(Reducer):
 
 
 class _Mean(Reducer):
+    """The mean of numbers or of numpy vectors."""
+
     def __repr__(self) -> str:
         return "mean"
 

@@ -48,6 +48,7 @@ class Topology:
             whole_number("partitions", self.partitions)
 
     def shape(self, ranks: int) -> Shape:
+        """Who sends to whom among this many ranks."""
         fan_in = max(ranks, 2) if self.fan_in is None else int(self.fan_in)
         partitions = ranks if self.partitions is None else int(self.partitions)
         meetings = tuple(
@@ -61,6 +62,7 @@ class Topology:
 
     @property
     def name(self) -> str:
+        """What traces and charts call it."""
         if self.fan_in is None:
             return "star" if self.partitions == 1 else "shuffle"
         tree = "tree" if self.partitions == 1 else "forest"

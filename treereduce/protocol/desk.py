@@ -63,6 +63,12 @@ class Drive(NamedTuple):
     value: Any = None
 
 
+def state_of(outcome: list[Blob] | TreeReduceError) -> str:
+    if isinstance(outcome, list):
+        return "done"
+    return "cancelled" if isinstance(outcome, RunCancelled) else "failed"
+
+
 class Desk(Holder):
     def __init__(self, post: Post, locator: Locator, submission: Submission) -> None:
         super().__init__(post, submission.spec.id)
@@ -198,13 +204,7 @@ class Desk(Holder):
     def _end(self, outcome: list[Blob] | TreeReduceError) -> None:
         if self.outcome is not None:
             return
-        state = (
-            "done"
-            if isinstance(outcome, list)
-            else "cancelled"
-            if isinstance(outcome, RunCancelled)
-            else "failed"
-        )
+        state = state_of(outcome)
         self._record({"kind": "finish", "state": state, "error": None if state == "done" else str(outcome)})
         self.outcome, self.master = outcome, None
         self.flush()

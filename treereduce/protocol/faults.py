@@ -55,6 +55,7 @@ class Weather(NamedTuple):
 
 
 def check_moment(phase: str | None, round: int | None) -> None:
+    """Raise unless a fault or a breakpoint can be set at this phase and round."""
     if phase not in (*PHASES, "send", None):
         raise UsageError(f"phase must be one of {', '.join(PHASES)} or send, not {phase!r}.")
     if round is not None:

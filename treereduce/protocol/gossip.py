@@ -46,9 +46,11 @@ class Detector:
 
     @property
     def ping_period_s(self) -> float:
+        """Seconds between two pings to a suspect."""
         return self.ping / PINGS
 
     def timeout_rounds(self, engines: int) -> int:
+        """Rounds of silence before suspicion, in a cluster of this size."""
         if self.timeout is not None:
             return ceil(self.timeout / self.period)
         return max(5, {"binary": 2, "double": 3, "random": 4}[self.scheme] * (engines - 1).bit_length())

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
-from treereduce.errors import ClusterError, RunCancelled, RunTimeout, TreeReduceError, real_number
+from treereduce.errors import ClusterError, RunTimeout, TreeReduceError, real_number
 from treereduce.plan import Plan
-from treereduce.protocol.desk import Drive
+from treereduce.protocol.desk import Drive, state_of
 from treereduce.protocol.effects import Update
 from treereduce.protocol.faults import check_moment, kill
 from treereduce.protocol.members import TRACKER
@@ -59,16 +59,7 @@ class Run(Viewable):
     @property
     def state(self) -> str:
         """One of "running", "done", "failed" and "cancelled"."""
-        if not self.done():
-            return "running"
-        outcome = self._outcome.result()
-        return (
-            "done"
-            if isinstance(outcome, list)
-            else "cancelled"
-            if isinstance(outcome, RunCancelled)
-            else "failed"
-        )
+        return state_of(self._outcome.result()) if self.done() else "running"
 
     def done(self) -> bool:
         """Whether the run has ended, in whatever way."""
