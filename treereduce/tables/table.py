@@ -49,9 +49,11 @@ def pack(table: Table) -> Payload:
     frames: Payload = []
 
     def describe(array: Array, rising: bool) -> tuple[Any, ...]:
-        if array.nbytes < FRAME_BYTES:
+        if array.nbytes <= FRAME_BYTES // 32:  # too small to be worth narrowing
             return array.tobytes(), array.dtype.str, array.dtype.str, array.shape, False
         sent = _narrowed(_steps(array) if rising else array)
+        if array.nbytes < FRAME_BYTES:
+            return sent.tobytes(), sent.dtype.str, array.dtype.str, array.shape, rising
         frames.append(np.ascontiguousarray(sent).data.cast("B").toreadonly())
         return len(frames), sent.dtype.str, array.dtype.str, array.shape, rising
 
