@@ -7,8 +7,11 @@ from typing import Any
 import typer
 
 from treereduce.cli import run
+from treereduce.cli.doctor import doctor
+from treereduce.cli.join import join
 from treereduce.cli.lab import lab
 from treereduce.cli.reproduce import reproduce
+from treereduce.cli.stop import stop
 from treereduce.errors import TreeReduceError
 
 app = typer.Typer(
@@ -20,6 +23,9 @@ app = typer.Typer(
 )
 app.add_typer(run.app, name="run")
 app.command()(lab)
+app.command()(join)
+app.command()(doctor)
+app.command()(stop)
 app.command()(reproduce)
 
 

@@ -8,6 +8,11 @@ TRACKER: Peer = -1
 HEAD: Peer = -2  # the host process beside the tracker
 
 
+def new_id(noise: bytes) -> Peer:
+    """The id of a user or a host, from four random bytes. Engines have theirs from ipyparallel."""
+    return -(1 << 20) - (int.from_bytes(noise) >> 2)
+
+
 class Exit(NamedTuple):
     """How a process ended, as far as anyone saw."""
 

@@ -14,6 +14,7 @@ from treereduce.protocol.roster import STATUS_PERIOD_S, Clock, Hearsay, Join, St
 JOIN_PERIOD_S = 0.25
 TRACKER_PATIENCE = 6  # statuses or their worth of joins, unanswered
 SILENCES_SHOWN = 8
+FIRST_CLOCKINGS = 10
 
 
 class Presence:
@@ -34,7 +35,7 @@ class Presence:
     def join(self, runs: Callable[[], tuple[RunId, ...]]) -> None:
         def ask() -> None:
             self._count_unanswered(JOIN_PERIOD_S / STATUS_PERIOD_S)
-            self._post.tell(TRACKER, Join(blank, self._attempt, runs()))
+            self._post.tell(TRACKER, Join(blank, self._attempt, runs(), self._post.now))
 
         blank = self._post.me._replace(state="alive", accuser=None, fault=None)
         self._attempt += 1
@@ -49,8 +50,11 @@ class Presence:
             return False
         self._post.me = self._post.me._replace(life=welcome.life)
         self.detector = welcome.detector
-        self._hear_tracker()
+        self.clocked(welcome.clock)
         self._alarms.close()
+        if self._post.offset_s:  # a machine that is starting engines is busy, so its first answer came late
+            for extra in range(1, FIRST_CLOCKINGS):
+                self._alarms.after(extra * STATUS_PERIOD_S / FIRST_CLOCKINGS, self._tell_status)
         self._alarms.every(STATUS_PERIOD_S, self._report)
         if self._post.me.kind == "engine":
             self.gossip = Gossip(self._post.me.id, self.detector, self._random)
@@ -75,8 +79,12 @@ class Presence:
         self._hear_tracker()
         self.loads = clock.loads or {}
         low, high = clock.time - self._post.now, clock.time - clock.asked_at
-        narrowed = max(low, self._offset_bounds[0]), min(high, self._offset_bounds[1])
-        low, high = self._offset_bounds = narrowed if narrowed[0] <= narrowed[1] else (low, high)  # drift
+        least, most = self._offset_bounds
+        if low > most:  # the clocks have drifted: follow no further than this answer proves
+            least, most = low, low + most - least
+        elif high < least:
+            least, most = high - (most - least), high
+        low, high = self._offset_bounds = max(low, least), min(high, most)
         self._post.offset_s = 0.0 if low <= 0 <= high else (low + high) / 2  # one host has one clock
 
     def _hear_tracker(self) -> None:

@@ -21,6 +21,7 @@ class Join(NamedTuple):
     member: Member
     attempt: int
     runs: tuple[RunId, ...]  # those whose desk this node has
+    sent_at: float
 
 
 class Welcome(NamedTuple):
@@ -29,6 +30,7 @@ class Welcome(NamedTuple):
     members: list[Member]
     detector: Detector
     ring: Settings | None
+    clock: "Clock"  # so that a life's first event is already in the cluster's time
 
 
 class Dead(NamedTuple):
@@ -105,7 +107,8 @@ class Roster:
             self._attempts[member.id], self._missed[member.id] = join.attempt, 0
             self.publish(member._replace(life=known.life + 1 if known else 1))
         life, members = self._post.members[member.id].life, list(self._post.members.values())
-        welcome = Welcome(self._attempts[member.id], life, members, self._detector, self._ring)
+        clock = Clock(join.sent_at, self._post.now, None)
+        welcome = Welcome(self._attempts[member.id], life, members, self._detector, self._ring, clock)
         self._post.tell(member.id, welcome, life=0)
         return fresh
 

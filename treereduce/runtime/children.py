@@ -23,11 +23,13 @@ from traitlets.config import Config
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.orders import Peer
 from treereduce.protocol.pastry import Settings as RingSettings
+from treereduce.runtime.curve import Keys
 from treereduce.runtime.engine import Service
-from treereduce.runtime.links import Keys, Links, Site
+from treereduce.runtime.folder import CREDENTIALS_FILE, Credentials, profile_dir, write_private
+from treereduce.runtime.links import Links, Site
+from treereduce.runtime.network import LOOPBACK
 from treereduce.runtime.processes import end_own_site
 from treereduce.runtime.reactor import Reactor
-from treereduce.runtime.ticket import TICKET_FILE, Ticket, profile_dir, write_private
 
 HEARTBEAT_MS = 250  # ipyparallel completes a registration at its next heartbeat
 
@@ -45,24 +47,27 @@ def main(folder: Path, role: Callable[..., None], *arguments: Any) -> None:
     role(folder, *arguments)
 
 
-def tracker(folder: Path, site: Site, host: str, detector: Detector, ring: RingSettings) -> None:
-    keys = Keys.new()
+def tracker(folder: Path, keys: Keys, site: Site, host: str, detector: Detector, ring: RingSettings) -> None:
     links = Links(keys, site)
-    ticket = Ticket(keys, links.address, host)
-    member = ticket.tracker_member._replace(pid=os.getpid())
+    credentials = Credentials(keys, links.address, host)
+    member = credentials.tracker_member._replace(pid=os.getpid())
     Reactor(links, member, member, lambda effect: None, detector, ring).start()
-    write_private(folder / TICKET_FILE, ticket.dumps())
+    write_private(folder / CREDENTIALS_FILE, credentials.dumps())
     threading.Event().wait()
 
 
-def controller(folder: Path, interface: str | None) -> None:
+def controller(folder: Path, interface: str, ports: list[int]) -> None:
+    """Only the engines' side listens on `interface`. The side for clients stays on loopback."""
     config = _config(folder)
     config.IPController.update(
         enable_curve=True,
         use_threads=True,
         db_class="NoDB",  # the default keeps every message's buffers
-        ip=interface or "127.0.0.1",
-        location=interface or "127.0.0.1",
+        engine_ip=interface,
+        engine_ports=ports,
+        client_ip=LOOPBACK,
+        monitor_ip=LOOPBACK,
+        location=interface,
         broadcast_scheduler_depth=0,
     )
     config.Session.key = secrets.token_hex().encode()  # needless under Curve, but clients warn without
@@ -78,19 +83,21 @@ def engine(
     folder: Path,
     connection: dict[str, Any],
     wanted_id: int | None,
-    ticket: Ticket,
+    credentials: Credentials,
     site: Site,
     host: str,
     warden: Peer,
     shared: MutableSequence[int],
 ) -> None:
-    """`shared` tells the host the run being evaluated, this engine's id from ipyparallel, and the step."""
+    """`shared` tells the host the run being evaluated, this engine's id from ipyparallel, the step, and
+    whether it has started."""
 
     class Engine(IPEngine):  # type: ignore[misc]
         async def complete_registration(self, *arguments: Any) -> None:
             await super().complete_registration(*arguments)
             shared[1] = self.id
-            self.service = Service(self.id, ticket, site, host, warden, shared)
+            self.service = Service(self.id, credentials, site, host, warden, shared)
+            shared[3] = True
 
     config = _config(folder)
     config.IPEngine.update(enable_nanny=False, max_heartbeat_misses=0, timeout=60.0, id=wanted_id)

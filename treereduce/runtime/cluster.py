@@ -7,8 +7,7 @@ import os
 import secrets
 import shutil
 import weakref
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from treereduce.errors import ClusterError, UsageError, real_number, whole_number
@@ -21,13 +20,18 @@ from treereduce.protocol.orders import Controls
 from treereduce.protocol.pastry import Settings as RingSettings
 from treereduce.protocol.presets import PresetLike, preset_of
 from treereduce.protocol.spec import RunSpec
+from treereduce.runtime import upkeep
+from treereduce.runtime.folder import connection_info
 from treereduce.runtime.guests import Guests
 from treereduce.runtime.handles import Engines
 from treereduce.runtime.head import Head
-from treereduce.runtime.host import START_S, Launch, Settings
+from treereduce.runtime.head_host import Settings
+from treereduce.runtime.hosts import MAX_ENGINES, Hosts
 from treereduce.runtime.links import Site
+from treereduce.runtime.resources import Resources
 from treereduce.runtime.run import LONGEST_PACE_S, Run
 from treereduce.runtime.session import Session
+from treereduce.runtime.sources import Sources, lab_of
 from treereduce.runtime.submission import (
     Faults,
     Replicas,
@@ -39,13 +43,12 @@ from treereduce.runtime.submission import (
     policy_of,
     script_of,
 )
-from treereduce.runtime.ticket import connection_info
+from treereduce.runtime.ticket import Ticket
 from treereduce.trace.view import widgets
 
 if TYPE_CHECKING:
     from treereduce.jobs import Job
 
-MAX_LOCAL_ENGINES = 256
 MAX_RANKS = 10_000
 STORED_CHUNK_BYTES = 16 << 20
 
@@ -56,7 +59,12 @@ class Cluster:
     >>> with tr.Cluster(engines=4) as cluster:
     ...     counts = cluster.submit(tr.jobs.word_count(), ["to be or not to be"]).result()
 
-    engines: how many to start on this machine; by default one for each processor.
+    engines: how many to start on this machine, or with hosts= on each of those; by default one a processor.
+    hosts: PCs to start engines on over SSH: names, a mapping of names to engines, or a hosts file.
+    ssh, python: the command that logs in to them, and the path of Python there if it is not found.
+    listen: True, or an address of this machine, lets PCs join by `ticket`. hosts= implies it.
+    ports: the range that every machine listens on, in place of 27100-27163.
+    launcher: an ipyparallel engine launcher, or its name, such as "slurm" or "mpi", to start the engines.
     client: an ipyparallel Client whose engines to use instead. Its cluster is left running.
     name, detach: a detached cluster outlives this process, and `tr.attach(name)` finds it again.
     lease: seconds that a detached cluster lives with no user attached and no run going.
@@ -68,6 +76,12 @@ class Cluster:
         self,
         engines: int | None = None,
         *,
+        hosts: Hosts | None = None,
+        ssh: str | Sequence[str] = "ssh",
+        python: str | None = None,
+        listen: bool | str = False,
+        ports: range | None = None,
+        launcher: Any = None,
         client: Any = None,
         name: str | None = None,
         detach: bool = False,
@@ -83,28 +97,26 @@ class Cluster:
         if not isinstance(detector, Detector | None):
             raise UsageError(f"detector= takes a tr.Detector, not {detector!r}.")
         ring = RingSettings(b, leaf_set)
-        guests = None if client is None else Guests(client)
-        count = (os.cpu_count() or 1) if engines is None else engines
-        count = len(guests.ids) if guests else whole_number("engines", count, most=MAX_LOCAL_ENGINES)
-        interface = guests.interface if guests else None
         owner, lease_s = None if detach else os.getpid(), real_number("lease", lease, least=1)
-        settings = Settings(Path(), count, not guests, interface, detector or Detector(), owner, lease_s)
-        head = Head.start(settings._replace(ring=ring), name)
+        sources = Sources(engines, hosts, ssh, python, listen, ports, launcher, client)
+        site, guests, detector = sources.site, sources.guests, detector or sources.detector
+        settings = Settings(site, sources.here, not guests, sources.door, detector, ring, owner, lease_s)
+        head = Head.start(settings, name)
         try:
-            self._join(head, guests, interface, owns=not detach)
-            self._await_engines(lambda: len(self.engines) >= count)
+            self._join(head, guests, site._replace(folder=str(head.folder)), owns=not detach)
+            self._gather(sources)
         except BaseException:
             self.close() if hasattr(self, "_resources") else head.end()
             raise
 
-    def _join(self, head: Head, guests: Guests | None, interface: str | None, owns: bool) -> None:
+    def _join(self, head: Head, guests: Guests | None, site: Site, owns: bool) -> None:
         self.name = head.name
         self._head, self._guests, self._owns = head, guests, owns
-        self._resources = _Resources(head, guests)
+        self._resources = Resources(head, guests)
         self._finalizer = weakref.finalize(self, self._resources.release, end=owns)
         self._runs: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
-        site = Site(str(head.folder), interface)
-        self._session = self._resources.session = Session(head.await_ticket(), site, head.is_up)
+        self._skipped: dict[str, str] = {}
+        self._session = self._resources.session = Session(head.await_credentials(), site, head.is_up)
         self._desk = self._session.id if owns else HEAD
         self.engines = Engines(self._session)
         if not self._session.wait_until(lambda: {self._session.id, HEAD} <= self._session.members.keys(), 20):
@@ -114,13 +126,26 @@ class Cluster:
         if guests:
             guests.start(self._session, str(head.folder))
 
-    def _await_engines(self, ready: Callable[[], bool]) -> None:
+    def _gather(self, sources: Sources) -> None:
         def is_ready() -> bool:
             self._head.check_start()
-            return ready()
+            if sources.launcher:
+                sources.launcher.check_start()
+                if refused := self._head.refused():
+                    raise ClusterError("\n".join(refused.values()))
+            return len(self.engines) >= sources.awaited
 
-        if not self._session.wait_until(is_ready, START_S):
-            raise ClusterError(f"The engines were not ready within {START_S:g} s. Try fewer of them.")
+        if sources.door:
+            ticket = self._head.await_ticket()
+            if sources.launcher:
+                self._resources.launcher = sources.launcher
+                sources.launcher.start(ticket, sources.awaited)
+        if sources.lab:
+            self._skipped |= sources.lab.start(self._head, self._session, stacklevel=3)
+        if not self._session.wait_until(is_ready, sources.patience_s):
+            raise ClusterError(
+                f"The engines were not ready within {sources.patience_s:g} s. Try fewer of them."
+            )
 
     def __enter__(self) -> Self:
         return self
@@ -293,42 +318,46 @@ class Cluster:
 
     # Engines and the network
 
-    def add_engines(self, count: int = 1) -> None:
-        """Start more engines on this machine. They take work from the runs under way."""
-        self._launch(HEAD, (None,) * whole_number("count", count, most=MAX_LOCAL_ENGINES))
+    @property
+    def ticket(self) -> Ticket:
+        """What a PC needs for `treereduce join`. As a cell's value it shows the line to hand out."""
+        if self._session.ended:
+            raise ClusterError(self._session.ended)
+        if (ticket := self._head.ticket()) is None:
+            raise UsageError(
+                "No PC can join this cluster. Start one with listen=True, "
+                "or with listen='127.0.0.1' to rehearse on this machine."
+            )
+        return ticket
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The PCs that could not be reached or were refused, each with the reason and the fix."""
+        present = {engine.host for engine in self.engines.alive}
+        return {pc: why for pc, why in (self._skipped | self._head.refused()).items() if pc not in present}
+
+    def add_hosts(
+        self,
+        hosts: Hosts,
+        engines: int | None = None,
+        *,
+        ssh: str | Sequence[str] = "ssh",
+        python: str | None = None,
+    ) -> None:
+        """Start engines on more PCs over SSH, such as those that were switched off at first."""
+        self.ticket  # noqa: B018 (it raises if the cluster has no door)
+        self._skipped |= lab_of(hosts, engines, ssh, python).start(self._head, self._session, stacklevel=2)
+
+    def add_engines(self, count: int = 1, host: str | None = None) -> None:
+        """Start more engines, on this machine or the PC named `host`. They take work from runs under way."""
+        if self._guests:
+            raise UsageError("Start more engines through the ipyparallel cluster; they join by themselves.")
+        ids = (None,) * whole_number("count", count, most=MAX_ENGINES)
+        upkeep.launch(self._session, {upkeep.host_named(self._session, host): ids})
 
     def reset(self) -> None:
         """Return to full strength: end every injected fault, and restart dead engines under their ids."""
-        self.heal()  # its answer also brings the news of every earlier fault
-        for engine in self.engines:
-            member = self._session.members[engine.id]
-            if member.exit:
-                continue
-            if member.fault in ("kill", "power_cut") or member.state == "dead":
-                engine.kill()
-                continue
-            if member.fault == "freeze":
-                engine.thaw()
-            if member.slowdown > 1:
-                engine.slow(1)
-        members = self._session.members
-        gone = [engine.id for engine in self.engines if members[engine.id].exit]
-        wardens = {
-            warden: [id for id in gone if members[id].warden == warden] for warden, _ in members.items()
-        }
-        for warden, ids in wardens.items():
-            if ids and members[warden].kind == "host" and members[warden].state != "dead":
-                self._launch(warden, tuple(ids))
-        expected = [engine for engine in self.engines if not self._session.members[engine.id].exit]
-        self._session.wait_until(lambda: all(engine.state == "alive" for engine in expected), 10)
-
-    def _launch(self, host: int, ids: tuple[int | None, ...]) -> None:
-        if self._guests:
-            raise UsageError("Start more engines through the ipyparallel cluster; they join by themselves.")
-        pids = set(self._session.call(host, Launch(ids)))
-        self._await_engines(
-            lambda: pids <= {m.pid for m in self._session.members.values() if m.warden == host}
-        )
+        upkeep.reset(self._session)
 
     def partition(self, *groups: Iterable[int]) -> None:
         """Let engines talk only within their group, until `heal`. See `tr.faults.partition`."""
@@ -343,36 +372,8 @@ class Cluster:
         self._session.call(TRACKER, fault.heal())
 
 
-class _Resources:
-    """What has to be released, apart from the `Cluster`, so that losing the last reference releases it."""
-
-    def __init__(self, head: Head, guests: Guests | None) -> None:
-        self.session: Session | None = None
-        self.client: Any = None
-        self._head, self._guests = head, guests
-        self._pid = os.getpid()
-
-    def release(self, end: bool) -> None:
-        if os.getpid() != self._pid:  # a forked copy of the owner
-            return
-        try:
-            if self._guests:
-                guests, self._guests = self._guests, None
-                guests.stop()
-            if self.client:
-                self.client.close(linger=0)
-            if self.session:
-                self.session.end()
-        finally:
-            if end:
-                self._head.end()
-
-
 def attach(name: str) -> Cluster:
     """The detached cluster of that name. Its `runs` have their dashboards, traces and results."""
-    if (head := Head.find(name)) is None:
-        running = ", ".join(map(repr, Head.names())) or "none"
-        raise ClusterError(f"No cluster named {name!r} is running. Those that are: {running}.")
-    cluster = Cluster.__new__(Cluster)
-    cluster._join(head, None, None, owns=False)
+    head, cluster = Head.named(name), Cluster.__new__(Cluster)
+    cluster._join(head, None, head.site(), owns=False)
     return cluster

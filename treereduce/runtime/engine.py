@@ -6,10 +6,10 @@ from collections.abc import MutableSequence
 
 from treereduce.protocol.members import Member
 from treereduce.protocol.orders import Peer
+from treereduce.runtime.folder import Credentials
 from treereduce.runtime.links import Links, Site
 from treereduce.runtime.reactor import Reactor
 from treereduce.runtime.tasks import Printed, Tasks
-from treereduce.runtime.ticket import Ticket
 
 SWITCH_INTERVAL_S = 0.001  # how long the links wait for the GIL while a mapper runs; Python's own is 5 ms
 ABANDONED_AFTER_S = 60  # with neither a tracker nor a run
@@ -17,12 +17,20 @@ ABANDONED_AFTER_S = 60  # with neither a tracker nor a run
 
 class Service:
     def __init__(
-        self, engine: Peer, ticket: Ticket, site: Site, host: str, warden: Peer, running: MutableSequence[int]
+        self,
+        engine: Peer,
+        credentials: Credentials,
+        site: Site,
+        host: str,
+        warden: Peer,
+        running: MutableSequence[int],
     ) -> None:
-        links = Links(ticket.keys, site)
+        links = Links(credentials.keys, site)
         me = Member(engine, "engine", host, links.address, os.getpid(), warden)
         self._tasks = Tasks(running)
-        self._reactor = self._tasks.reactor = Reactor(links, me, ticket.tracker_member, self._tasks.handle)
+        self._reactor = self._tasks.reactor = Reactor(
+            links, me, credentials.tracker_member, self._tasks.handle
+        )
         self._abandoned_s = 0
         self._stopped = False
         self._streams = Printed(sys.stdout), Printed(sys.stderr)

@@ -17,9 +17,10 @@ from treereduce.errors import ClusterError, UsageError
 from treereduce.protocol.effects import Serve
 from treereduce.protocol.members import TRACKER, Exit
 from treereduce.protocol.roster import Exited
+from treereduce.runtime.folder import Credentials
 from treereduce.runtime.links import Site
+from treereduce.runtime.network import LOOPBACK, interface_towards
 from treereduce.runtime.session import Session
-from treereduce.runtime.ticket import Ticket
 
 ANSWER_S = 60
 # Sent as text: a function's bytecode would crash an engine on another Python version.
@@ -51,7 +52,7 @@ class Guests:
             if host != socket.gethostname()
         ]
         self.interface = (
-            _interface_towards(self._evaluate(far[:1], f"{HERE}.own_address()")[0]) if far else None
+            interface_towards(self._evaluate(far[:1], f"{HERE}.own_address()")[0]) if far else None
         )
 
     def start(self, session: Session, folder: str) -> None:
@@ -70,7 +71,7 @@ class Guests:
                 self._send_signal(id, "continue")
         with contextlib.suppress(ClusterError):
             self._evaluate(
-                live, f"{HERE}.stop_service({self._session.ticket.keys.public!r})", 5
+                live, f"{HERE}.stop_service({self._session.credentials.keys.public!r})", 5
             ) if live else None
 
     def _evaluate(self, ids: list[int], expression: str, seconds: float = ANSWER_S) -> list[Any]:
@@ -97,7 +98,7 @@ class Guests:
         return hosts
 
     def _serve(self, ids: list[int]) -> None:
-        arguments = self._session.ticket.dumps(), self._folder, self.interface, self._session.id
+        arguments = self._session.credentials.dumps(), self._folder, self.interface, self._session.id
         self._evaluate(ids, f"{HERE}.start_service{arguments!r}")
 
     def _watch(self) -> None:
@@ -133,36 +134,30 @@ def _sender(exited: Exited) -> Callable[[Any], None]:
     return lambda node: node.post.send(TRACKER, exited)
 
 
-def _interface_towards(address: str) -> str:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        probe.connect((address, 9))  # this only picks a route: nothing is sent
-        return str(probe.getsockname()[0])
-
-
 # These run on the engines.
 
 
 def own_address() -> str:
     from ipyparallel.engine.app import IPEngine
 
-    return _interface_towards(urlsplit(IPEngine.instance().registration_url).hostname or "")
+    return interface_towards(urlsplit(IPEngine.instance().registration_url).hostname or "")
 
 
-def start_service(ticket_text: str, folder: str, interface: str | None, warden: int) -> None:
+def start_service(credentials_text: str, folder: str, interface: str | None, warden: int) -> None:
     from ipyparallel.engine.app import IPEngine
 
     from treereduce.runtime.engine import Service
 
-    ticket = Ticket.loads(ticket_text)
-    near = ticket.host == socket.gethostname() and os.access(folder, os.W_OK)
-    if not near and not ticket.tracker.tcp:
+    credentials = Credentials.loads(credentials_text)
+    near = credentials.host == socket.gethostname() and os.access(folder, os.W_OK)
+    if not near and not credentials.tracker.tcp:
         raise ClusterError(
             "It runs on another host or as another user than the engines that were there first."
         )
-    site = Site(folder, interface) if near else Site(None, _interface_towards(interface or "127.0.0.1"))
-    service = Service(IPEngine.instance().id, ticket, site, socket.gethostname(), warden, [0, 0, 0])
+    site = Site(folder, interface) if near else Site(None, interface_towards(interface or LOOPBACK))
+    service = Service(IPEngine.instance().id, credentials, site, socket.gethostname(), warden, [0, 0, 0])
     service.stop_when_abandoned()
-    _services[ticket.keys.public] = service
+    _services[credentials.keys.public] = service
 
 
 def stop_service(key: str) -> None:

@@ -1,64 +1,48 @@
 """The host process: it starts one site's engines, signals them, reports their deaths, and outlives none.
 
-The head of a cluster also starts the controller and the tracker. This module imports little, because
-the processes that do the work are forked from another that imports everything.
+There is one on each machine: a `HeadHost` beside the user, and a `LabHost` on every other PC. This
+module imports little, because the processes that do the work are forked from another that imports
+everything.
 """
 
 import contextlib
 import multiprocessing
 import os
-import pickle
 import queue
-import socket
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import psutil
-import zmq
 
 from treereduce.errors import ClusterError
 from treereduce.protocol.effects import Effect, Load, Serve
-from treereduce.protocol.gossip import Detector
-from treereduce.protocol.members import HEAD, TRACKER, Exit, Member
-from treereduce.protocol.pastry import Settings as RingSettings
+from treereduce.protocol.members import TRACKER, Exit, Member
+from treereduce.protocol.orders import Peer
 from treereduce.protocol.roster import Exited
 from treereduce.protocol.tracker import Signal
+from treereduce.runtime.folder import Credentials, log_tail, profile_dir
 from treereduce.runtime.links import Links, Site
 from treereduce.runtime.loading import load_in_background
-from treereduce.runtime.processes import end_site, is_running
+from treereduce.runtime.network import LOOPBACK, NODE_PORTS, free_ports
+from treereduce.runtime.processes import is_running
 from treereduce.runtime.reactor import Reactor
-from treereduce.runtime.ticket import (
-    CONTROLLER_PID_FILE,
-    FAILED_FILE,
-    LOG_FILE,
-    Ticket,
-    connection_info,
-    profile_dir,
-)
+from treereduce.runtime.registry import Registry
 
 WATCH_S = 0.05
 START_S = 120.0
-T = TypeVar("T")
+FAREWELL_S = 2.0
+THREAD_POOLS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
-
-class Settings(NamedTuple):
-    folder: Path
-    engines: int
-    controller: bool  # False if the engines are those of someone else's ipyparallel cluster
-    interface: str | None
-    detector: Detector
-    owner: int | None  # the pid that the site does not outlive; None if detached
-    lease_s: float  # how long a detached cluster lives with no user and no run
-    note: Path | None = None  # the file by which a named cluster is found
-    ring: RingSettings = RingSettings()
+Reply = Callable[[Any], None]
 
 
 class Launch(NamedTuple):
@@ -67,55 +51,26 @@ class Launch(NamedTuple):
     ids: tuple[int | None, ...]
 
 
+class Dismiss(NamedTuple):
+    """From the head to the other hosts: the cluster is ending."""
+
+
 @dataclass
 class Child:
     process: BaseProcess
     shared: Any  # see children.engine
-    mourners: list[Callable[[Any], None]] = field(default_factory=list)
+    mourners: list[Reply] = field(default_factory=list)
 
 
-def start_host(settings: Settings) -> psutil.Popen:
-    """Start a host in a session of its own, so that Ctrl-C and a kernel's interrupt do not reach it."""
-    folder = settings.folder
-    profile_dir(folder).mkdir(parents=True)
-    # Engines are the parallelism: thread pools within each would only fight over the cores.
-    environment = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    environment |= {name: value for name, value in os.environ.items() if not name.startswith("IPP_")}
-    environment |= {
-        "IPYTHONDIR": str(folder / "ipython"),
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-    }
-    with (folder / LOG_FILE).open("ab") as log:
-        process = psutil.Popen(
-            [sys.executable, "-P", "-c", "from treereduce.runtime.host import main; main()"],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=environment,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-    with process.stdin:
-        pickle.dump(settings, process.stdin)
-    return process
-
-
-def main() -> None:
-    settings: Settings = pickle.load(sys.stdin.buffer)
-    try:
-        Host(settings).serve()
-    except psutil.NoSuchProcess:  # the owner
-        pass
-    except Exception:
-        sys.excepthook(*sys.exc_info())
-        sys.stderr.flush()
-        (settings.folder / FAILED_FILE).touch()
-        time.sleep(1)  # for the owner to read the log
-    finally:
-        end_site(psutil.Process(), settings.folder)
-        if settings.note:
-            settings.note.unlink(missing_ok=True)
-        os._exit(0)
+def start_apart(module: str, environment: dict[str, str], **streams: Any) -> psutil.Popen:
+    """Run a module's `main` in a session of its own, which Ctrl-C and a kernel's interrupt do not reach."""
+    return psutil.Popen(
+        [sys.executable, "-P", "-c", f"from {module} import main; main()"],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **environment},
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        **streams,
+    )
 
 
 def _play(role: str, folder: Path, *arguments: Any) -> None:
@@ -125,127 +80,129 @@ def _play(role: str, folder: Path, *arguments: Any) -> None:
 
 
 class Host:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._folder = settings, settings.folder
-        self._owner = psutil.Process(settings.owner) if settings.owner else None
-        self._name = socket.gethostname()
-        self._site = Site(str(self._folder), settings.interface)
+    def __init__(self, id: Peer, name: str, site: Site, owner: int | None) -> None:
+        """`owner` is the pid of a process that this one does not outlive."""
+        assert site.folder
+        self._id, self._name, self._site, self._folder = id, name, site, Path(site.folder)
+        self._owner = psutil.Process(owner) if owner else None
+        self._ending = False
         self._engines: list[Child] = []
         self._launches: queue.SimpleQueue[Serve] = queue.SimpleQueue()
-        self._wanted_at = time.monotonic()
+        self._starting: list[tuple[list[Child], Reply]] = []
+        self._registry: Registry | None = None
+        profile_dir(self._folder).mkdir(parents=True)
+        for variable in [variable for variable in os.environ if variable.startswith("IPP_")]:
+            del os.environ[variable]
+        for variable in THREAD_POOLS:  # engines are the parallelism: pools would only fight over the cores
+            os.environ.setdefault(variable, "1")
+        os.environ["IPYTHONDIR"] = str(self._folder / "ipython")
         tempfile.tempdir = str(self._folder)  # for multiprocessing's own socket
         self._context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         self._context.set_forkserver_preload(["treereduce.runtime.children", __name__])
-        self._controller = self._start("controller", settings.interface) if settings.controller else None
-        self._tracker = self._start("tracker", self._site, self._name, settings.detector, settings.ring)
-        self._ticket = self._await(lambda: Ticket.read(self._folder), self._tracker)
-        links = Links(self._ticket.keys, self._site)
-        me = Member(HEAD, "host", self._name, links.address, os.getpid())
-        self._reactor = Reactor(links, me, self._ticket.tracker_member, self._handle)
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_ending", True))
+
+    def _connect(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        links = Links(credentials.keys, self._site)
+        me = Member(self._id, "host", self._name, links.address, os.getpid())
+        self._reactor = Reactor(links, me, credentials.tracker_member, self._handle)
         self._reactor.start()
-        if self._controller:
-            (self._folder / CONTROLLER_PID_FILE).write_text(str(self._controller.pid))
-            self._registry = Registry(
-                self._await(lambda: connection_info(self._folder, "engine"), self._controller)
-            )
-            self._launch([None] * settings.engines)
 
     def serve(self) -> None:
-        while self._is_wanted():
-            wait([child.process.sentinel for child in self._engines], WATCH_S)
-            for child in [child for child in self._engines if child.process.exitcode is not None]:
+        while not self._ending and (not self._owner or is_running(self._owner)) and self._is_wanted():
+            sentinels = [child.process.sentinel for child in self._engines]
+            wait(sentinels, WATCH_S) if sentinels else time.sleep(WATCH_S)  # Windows does not wait for none
+            ended = [child for child in self._engines if child.process.exitcode is not None]
+            self._answer_launches(ended)
+            for child in ended:
                 self._report_exit(child)
             while not self._launches.empty():
                 request, reply = self._launches.get()
-                answer = self._launch(request.ids)
-                with self._reactor:
-                    reply(answer)
+                self._launch(request.ids, reply)
+        self._take_leave()
 
     def _is_wanted(self) -> bool:
-        if self._owner:
-            return is_running(self._owner)
-        with self._reactor as node:
-            users = any(m.kind == "user" and m.state != "dead" for m in node.post.members.values())
-            running = any(d.outcome is None and not d.pacer.controls.paused for d in node.desks.values())
-            if (users or running) and not node.post.tracker_silent:
-                self._wanted_at = time.monotonic()
-        return time.monotonic() < self._wanted_at + self._settings.lease_s
+        raise NotImplementedError
+
+    def _take_leave(self) -> None:
+        raise NotImplementedError
+
+    def _linger(self, until: Callable[[], bool]) -> None:
+        with self._reactor.changed:
+            self._reactor.changed.wait_for(until, FAREWELL_S)
+
+    # Engines
 
     def _start(self, role: str, *arguments: Any) -> BaseProcess:
         process: BaseProcess = self._context.Process(target=_play, args=(role, self._folder, *arguments))
         process.start()
         return process
 
-    def _await(self, read: Callable[[], T | None], writer: BaseProcess) -> T:
-        deadline = time.monotonic() + START_S
-        while (value := read()) is None:
-            if self._owner and not is_running(self._owner):
-                raise psutil.NoSuchProcess(self._owner.pid)
-            if wait([writer.sentinel], 0.005) or time.monotonic() > deadline:
-                raise ClusterError("The controller or the tracker did not start.")
-        return value
+    def _check_launch(self, count: int) -> None:
+        if self._site.ports:
+            free_ports(self._site.interface or LOOPBACK, self._site.ports, NODE_PORTS * count)
 
-    def _launch(self, ids: Any) -> list[int] | ClusterError:
-        if not self._controller or self._controller.exitcode is not None:
-            return ClusterError(
-                "The ipyparallel controller is gone, so no engine can join. Start a new cluster."
-            )
-        pids = []
-        for wanted_id in ids:
-            shared = self._context.RawArray("q", [0, -1, 0])
-            place = self._ticket, self._site, self._name, HEAD
-            process = self._start("engine", self._registry.connection, wanted_id, *place, shared)
+    def _launch(self, ids: Sequence[int | None], reply: Reply) -> None:
+        try:
+            self._check_launch(len(ids))
+        except ClusterError as error:
             with self._reactor:
-                self._engines.append(Child(process, shared))
-            pids.append(process.pid or 0)
-        return pids
+                return reply(error)
+        assert self._registry
+        children = []
+        for wanted_id in ids:
+            shared = self._context.RawArray("q", [0, -1, 0, False])
+            place = self._credentials, self._site, self._name, self._id
+            process = self._start("engine", self._registry.connection, wanted_id, *place, shared)
+            children.append(Child(process, shared))
+            with self._reactor:
+                self._engines.append(children[-1])
+        return self._starting.append((children, reply))
+
+    def _answer_launches(self, ended: list[Child]) -> None:
+        for children, reply in list(self._starting):
+            answer: list[int] | ClusterError
+            if any(child in ended and not child.shared[3] for child in children):
+                answer = ClusterError(
+                    f"An engine failed to start on {self._name}. Its log ends:\n{log_tail(self._folder)}"
+                )
+            elif all(child.shared[3] for child in children):
+                answer = [child.process.pid or 0 for child in children]
+            else:
+                continue
+            self._starting.remove((children, reply))
+            with self._reactor:
+                reply(answer)
 
     def _report_exit(self, child: Child) -> None:
-        run, engine, step = child.shared
-        if engine < 0:
-            (self._folder / FAILED_FILE).touch()
-        else:
+        run, engine, step, _ = child.shared
+        if engine >= 0 and self._registry:
             self._registry.unregister(engine)
+        exited = Exited(engine, child.process.pid or 0, Exit(child.process.exitcode, run, step))
         with self._reactor as node:
             self._engines.remove(child)
-            node.post.send(
-                TRACKER, Exited(engine, child.process.pid or 0, Exit(child.process.exitcode, run, step))
-            )
+            if engine >= 0:
+                node.post.send(TRACKER, exited)
             for reply in child.mourners:
                 reply(None)
-        child.process.close()
 
     def _handle(self, effect: Effect) -> None:
         match effect:
-            case Serve(Signal() as signal, reply):
-                self._signal(signal, reply)
+            case Serve(Signal() as order, reply):
+                self._signal(order, reply)
             case Serve(Launch()):
                 self._launches.put(effect)
+            case Serve(Dismiss(), reply):
+                self._ending = True
+                reply(None)
             case Load():
                 load_in_background(self._reactor, effect)
 
-    def _signal(self, signal: Signal, reply: Callable[[Any], None]) -> None:
-        child = next((child for child in self._engines if child.shared[1] == signal.engine), None)
+    def _signal(self, order: Signal, reply: Reply) -> None:
+        child = next((child for child in self._engines if child.shared[1] == order.engine), None)
         if child is None:
             return reply(None)
         with contextlib.suppress(psutil.NoSuchProcess):
             process = psutil.Process(child.process.pid)
-            {"kill": process.kill, "stop": process.suspend, "continue": process.resume}[signal.name]()
-        return child.mourners.append(reply) if signal.name == "kill" else reply(None)
-
-
-class Registry:
-    """ipyparallel's list of engines. The host tells it of deaths, in place of a nanny for each engine."""
-
-    def __init__(self, connection: dict[str, Any]) -> None:
-        self.connection = connection
-        self._socket: Any = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.curve_serverkey = connection["curve_serverkey"].encode()
-        self._socket.curve_publickey, self._socket.curve_secretkey = zmq.curve_keypair()
-        self._socket.connect(f"{connection['interface']}:{connection['registration']}")
-        from jupyter_client.session import Session
-
-        self._session = Session(key=connection["key"].encode())
-
-    def unregister(self, engine: int) -> None:
-        self._session.send(self._socket, "unregistration_request", content={"id": engine})
+            {"kill": process.kill, "stop": process.suspend, "continue": process.resume}[order.name]()
+        return child.mourners.append(reply) if order.name == "kill" else reply(None)

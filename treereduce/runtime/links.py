@@ -16,28 +16,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex
 
 import zmq
-from zmq.utils import z85
 
 from treereduce.protocol.channel import Packet
+from treereduce.runtime.curve import Gatekeeper, Keys, dial, new_context, serve
+from treereduce.runtime.network import LOOPBACK
 
 LONGEST_IPC_PATH = 100
 UNCOPIED_BYTES = 64 << 10  # frames from this size up are not copied into the packet's pickle
 QUEUED_PACKETS = 10_000  # to one peer; more are dropped, and the channel sends them again
-
-
-class Keys(NamedTuple):
-    """One key pair for the whole cluster. Whoever has it is a member."""
-
-    public: str
-    secret: str
-
-    @classmethod
-    def new(cls) -> "Keys":
-        public, secret = zmq.curve_keypair()
-        return cls(public.decode(), secret.decode())
-
-    def __repr__(self) -> str:
-        return "Keys(...)"
 
 
 class Site(NamedTuple):
@@ -45,14 +31,20 @@ class Site(NamedTuple):
 
     folder: str | None  # for IPC
     interface: str | None  # for TCP; None if every peer is on this site
+    ports: range | None = None  # None for any
 
 
 class Address(NamedTuple):
-    """Each pair is a node's inbox and its echo."""
+    """Each pair is a node's inbox and its echo.
+
+    Ports are reused, but `key` is the node's alone: what was meant for a dead node never reaches the next
+    one on its port, and that one never answers its pings.
+    """
 
     folder: str | None
     ipc: tuple[str, str] | None
     tcp: tuple[str, str] | None
+    key: str | None
 
 
 class Frames(list[Any]):
@@ -74,13 +66,12 @@ class Links:
 
     def __init__(self, keys: Keys, site: Site) -> None:
         self._keys = keys
-        self._context = _context()
+        self._context = new_context()
         self._pushers: dict[Address, zmq.Socket[bytes]] = {}
         self._pingers: dict[Address, zmq.Socket[bytes]] = {}
         self._used: set[Address] = set()
-        self._gatekeeper = self._context.socket(zmq.REP)
-        self._gatekeeper.bind("inproc://zeromq.zap.01")
-        self._echo_context = _context()  # apart, so that a ping's handshake does not wait for Python
+        self._gatekeeper = Gatekeeper(self._context, keys)
+        self._echo_context = new_context()  # apart, so that a ping's handshake does not wait for Python
         self.inbox = self._context.socket(zmq.PULL)
         echo = self._echo_context.socket(zmq.ROUTER)
         echo.maxmsgsize = 1024
@@ -89,19 +80,16 @@ class Links:
 
     def _listen(self, site: Site, sockets: tuple["zmq.Socket[bytes]", "zmq.Socket[bytes]"]) -> Address:
         stem = os.path.join(site.folder or "", secrets.token_hex(4))
-        ipc = tcp = None
+        ipc = tcp = key = None
         if site.folder and sys.platform != "win32" and len(os.fsencode(stem)) < LONGEST_IPC_PATH:
             ipc = f"ipc://{stem}.in", f"ipc://{stem}.echo"
             for socket, url in zip(sockets, ipc, strict=True):
                 socket.bind(url)
         if site.interface or not ipc:
-            inbox, echo = (self._bind_tcp(socket, site.interface or "127.0.0.1") for socket in sockets)
-            tcp = inbox, echo
-        return Address(site.folder, ipc, tcp)
-
-    def _bind_tcp(self, socket: "zmq.Socket[bytes]", interface: str) -> str:
-        socket.curve_server, socket.curve_secretkey = True, self._keys.secret.encode()
-        return f"tcp://{interface}:{socket.bind_to_random_port(f'tcp://{interface}')}"
+            own, interface = Keys.new(), site.interface or LOOPBACK
+            inbox, echo = (f"tcp://{interface}:{serve(s, own, interface, site.ports)}" for s in sockets)
+            tcp, key = (inbox, echo), own.public
+        return Address(site.folder, ipc, tcp, key)
 
     def _connect(self, kind: int, address: Address, which: int) -> "zmq.Socket[bytes] | None":
         near = address.ipc if address.folder == self.address.folder and self.address.ipc else None
@@ -109,10 +97,7 @@ class Links:
             return None
         socket = self._context.socket(kind)
         socket.sndhwm = QUEUED_PACKETS
-        if not near:
-            socket.curve_serverkey = socket.curve_publickey = self._keys.public.encode()
-            socket.curve_secretkey = self._keys.secret.encode()
-        socket.connect(urls[which])
+        socket.connect(urls[which]) if near else dial(socket, urls[which], address.key or "", self._keys)
         return socket
 
     # Sending
@@ -160,11 +145,11 @@ class Links:
 
     def register(self, poller: zmq.Poller) -> None:
         poller.register(self.inbox, zmq.POLLIN)
-        poller.register(self._gatekeeper, zmq.POLLIN)
+        poller.register(self._gatekeeper.socket, zmq.POLLIN)
 
     def receive(self, ready: dict[Any, int], most: int = 64) -> Iterator[Packet]:
-        if self._gatekeeper in ready:
-            self._check_key()
+        if self._gatekeeper.socket in ready:
+            self._gatekeeper.answer()
         for _ in range(most if self.inbox in ready else 0):
             try:
                 frames = [self.inbox.recv(zmq.DONTWAIT, copy=False)]
@@ -174,23 +159,11 @@ class Links:
                 frames.append(self.inbox.recv(copy=False))
             yield pickle.loads(frames[0].buffer, buffers=[frame.buffer for frame in frames[1:]])
 
-    def _check_key(self) -> None:
-        """Answer ZeroMQ's question whether to admit a connection (ZAP, its RFC 27)."""
-        version, request, _domain, _address, _identity, _mechanism, *key = self._gatekeeper.recv_multipart()
-        admitted = key == [z85.decode(self._keys.public)]
-        self._gatekeeper.send_multipart([version, request, b"200" if admitted else b"400", b"", b"", b""])
-
     def close(self) -> None:
         self._context.destroy()
         self._echo_context.term()
         for url in self.address.ipc or ():
             Path(url.removeprefix("ipc://")).unlink(missing_ok=True)
-
-
-def _context() -> "zmq.Context[zmq.Socket[bytes]]":
-    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-    context.linger = 0
-    return context
 
 
 def _echo(socket: "zmq.Socket[bytes]") -> None:

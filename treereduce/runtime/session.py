@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import os
-import secrets
 import socket
 import time
 from collections.abc import Callable
@@ -10,29 +9,29 @@ from typing import Any, TypeVar
 
 from treereduce.errors import ClusterError, TreeReduceError
 from treereduce.protocol.effects import Effect, Load, Serve, Update
-from treereduce.protocol.members import Member
+from treereduce.protocol.members import Member, new_id
 from treereduce.protocol.node import Node
 from treereduce.protocol.orders import Peer, RunId
+from treereduce.runtime.folder import Credentials
 from treereduce.runtime.links import Links, Site
 from treereduce.runtime.loading import load_in_background
 from treereduce.runtime.reactor import Reactor
-from treereduce.runtime.ticket import Ticket
 
 CLOSED = "The cluster is closed. Start a new one with tr.Cluster(engines=n)."
 T = TypeVar("T")
 
 
 class Session:
-    def __init__(self, ticket: Ticket, site: Site, is_up: Callable[[], bool]) -> None:
-        self.ticket = ticket
-        self.id: Peer = -(1 << 20) - secrets.randbits(30)
+    def __init__(self, credentials: Credentials, site: Site, is_up: Callable[[], bool]) -> None:
+        self.credentials = credentials
+        self.id: Peer = new_id(os.urandom(4))
         self.ended: str | None = None  # why nothing more can be done
         self.followers: dict[RunId, Callable[[Update], None]] = {}
         self.serve: Callable[[Serve], None] = lambda effect: effect.reply(None)
         self._is_up = is_up
-        links = Links(ticket.keys, site)
+        links = Links(credentials.keys, site)
         me = Member(self.id, "user", socket.gethostname(), links.address, os.getpid())
-        self.reactor = Reactor(links, me, ticket.tracker_member, self._handle)
+        self.reactor = Reactor(links, me, credentials.tracker_member, self._handle)
         self.reactor.node.post.alarms.every(0.5, self._check_head)
         self.reactor.start()
 

@@ -1,69 +1,76 @@
-"""What a process needs in order to join a cluster, and the files of a site's private folder."""
+"""The ticket: one line, short enough to copy from a projector, by which a PC joins a cluster."""
 
-import json
-import os
-from pathlib import Path
-from typing import Any, NamedTuple
+import base64
+import binascii
+import hashlib
+import re
+import secrets
+from dataclasses import dataclass
 
-from treereduce.protocol.members import TRACKER, Member
-from treereduce.runtime.links import Address, Keys
+import zmq
+from zmq.utils import z85
 
-TICKET_FILE = "ticket.json"
-LOG_FILE = "log.txt"
-FAILED_FILE = "failed"  # appears when a process has failed to start
-CONTROLLER_PID_FILE = "controller.pid"
+from treereduce.errors import UsageError
+from treereduce.runtime.curve import Keys
+
+SECRET_BYTES = 16
+FORM = re.compile(r"(\d{1,3}(?:\.\d{1,3}){3}):(\d{1,5})/([a-z0-9-]+)")
+LOOKALIKES = str.maketrans("018", "olb", "-")  # base 32 has no 0, 1 or 8
 
 
-class Ticket(NamedTuple):
-    """A secret: whoever has it can run code on every engine."""
+def new_secret() -> bytes:
+    return secrets.token_bytes(SECRET_BYTES)
 
-    keys: Keys
-    tracker: Address
-    host: str  # the tracker's
+
+def keys_of(secret: bytes) -> Keys:
+    """The cluster's key pair. The label changes with the ticket's format."""
+    key = z85.encode(hashlib.sha256(b"treereduce ticket 1" + secret).digest())
+    return Keys(zmq.curve_public(key).decode(), key.decode())
+
+
+@dataclass(frozen=True, repr=False)
+class Ticket:
+    """Where a cluster's door is, and its key. Whoever has it can run code on every PC of the cluster.
+
+    A notebook shows it only while the cluster is open, and never saves it. Printing it hides the key.
+    """
+
+    interface: str
+    port: int
+    secret: bytes
 
     @property
-    def tracker_member(self) -> Member:
-        return Member(TRACKER, "tracker", self.host, self.tracker)
+    def keys(self) -> Keys:
+        return keys_of(self.secret)
 
-    def dumps(self) -> str:
-        return json.dumps(self)
+    @property
+    def text(self) -> str:
+        """The whole ticket, key and all, to give to `treereduce join`."""
+        code = base64.b32encode(self.secret + self._checksum).decode().lower()
+        return f"{self.place}/{'-'.join(re.findall('....', code))}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.interface}:{self.port}"
+
+    @property
+    def _checksum(self) -> bytes:
+        return binascii.crc32(self.place.encode() + self.secret).to_bytes(4)
 
     @classmethod
-    def loads(cls, text: str) -> "Ticket":
-        keys, (folder, ipc, tcp), host = json.loads(text)
-        return cls(Keys(*keys), Address(folder, ipc and tuple(ipc), tcp and tuple(tcp)), host)
+    def parse(cls, text: str) -> "Ticket":
+        if not (parts := FORM.fullmatch(text.strip().lower())):
+            raise UsageError(
+                "That is no ticket. One looks like 192.0.2.1:27100/ and then eight groups of four."
+            )
+        try:
+            code = base64.b32decode(parts[3].translate(LOOKALIKES), casefold=True)
+        except binascii.Error:
+            code = b""
+        ticket = cls(parts[1], int(parts[2]), code[:SECRET_BYTES])
+        if code[SECRET_BYTES:] != ticket._checksum:
+            raise UsageError("This ticket has a mistake in it. Compare it with the one that was handed out.")
+        return ticket
 
-    @classmethod
-    def read(cls, folder: Path) -> "Ticket | None":
-        """The ticket of the cluster whose head is in `folder`, once its tracker is listening."""
-        path = folder / TICKET_FILE
-        return cls.loads(path.read_text()) if path.exists() else None
-
-
-def write_private(path: Path, text: str) -> None:
-    """Write a file that only its owner can read, and that appears whole."""
-    draft = path.with_suffix(".draft")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(text)
-    draft.replace(path)
-
-
-def profile_dir(folder: Path) -> Path:
-    """The IPython profile that the cluster has to itself."""
-    return folder / "ipython" / "profile_default"
-
-
-def connection_info(folder: Path, side: str) -> dict[str, Any] | None:
-    """How a "client" or an "engine" reaches the controller, once that has written it down."""
-    try:
-        info: dict[str, Any] = json.loads(
-            (profile_dir(folder) / "security" / f"ipcontroller-{side}.json").read_text()
-        )
-    except (FileNotFoundError, json.JSONDecodeError):
-        return None
-    return info
-
-
-def log_tail(folder: Path) -> str:
-    path = folder / LOG_FILE
-    return path.read_text(errors="replace")[-2000:] if path.exists() else ""
+    def __repr__(self) -> str:
+        return f"<Ticket to {self.place}; its .text has the key>"

@@ -13,8 +13,9 @@ from treereduce.protocol.effects import Update
 from treereduce.protocol.members import TRACKER
 from treereduce.protocol.node import Node
 from treereduce.protocol.orders import Outcome, RunId
-from treereduce.runtime.cluster import MAX_LOCAL_ENGINES, Cluster
+from treereduce.runtime.cluster import Cluster
 from treereduce.runtime.handles import Engines
+from treereduce.runtime.hosts import MAX_ENGINES
 from treereduce.runtime.run import Run
 from treereduce.runtime.session import Session
 from treereduce.sim.testbed import Testbed
@@ -68,7 +69,7 @@ class SimulatedCluster:
 
     def add_engines(self, count: int = 1) -> None:
         """Start more engines. They take work from the run."""
-        for _ in range(whole_number("count", count, most=MAX_LOCAL_ENGINES)):
+        for _ in range(whole_number("count", count, most=MAX_ENGINES)):
             self._session.soon(lambda node: self._session.testbed.add_engine())
 
     def reset(self) -> None:
