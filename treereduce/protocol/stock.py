@@ -28,7 +28,8 @@ class Stock:
         self._ship = ship
         self._involved: defaultdict[Peer, dict[int, None]] = defaultdict(dict)
         self._sending: Counter[Peer] = Counter()
-        self._backlog: defaultdict[Peer, Queue] = defaultdict(Queue)
+        # What an engine waits for goes first, and in turn: a queue-jumper would starve the earlier ones.
+        self._backlog: defaultdict[Peer, tuple[Queue, Queue]] = defaultdict(lambda: (Queue(), Queue()))
 
     def expected(self, value: int, peer: Peer) -> bool:
         return peer in self.holders[value] or peer in self.wishes[value] or peer in self.moving[value]
@@ -94,9 +95,9 @@ class Stock:
         if transfer := self.moving[value].pop(target, None):
             source, _, nbytes = transfer
             self._sending[source] -= nbytes
-            backlog = self._backlog[source]
-            while backlog and self._sending[source] < WINDOW_BYTES:
-                self._supply(backlog.popitem(last=False)[0])
+            for backlog in self._backlog[source]:
+                while backlog and self._sending[source] < WINDOW_BYTES:
+                    self._supply(backlog.popitem(last=False)[0])
 
     def _supply(self, value: int, urgent: bool = False) -> None:
         wishes, moving = self.wishes[value], self.moving[value]
@@ -108,9 +109,7 @@ class Stock:
                 continue
             self._involved[source][value] = None
             if self._sending[source] >= WINDOW_BYTES:
-                self._backlog[source][value] = None
-                if urgent:
-                    self._backlog[source].move_to_end(value, last=False)
+                self._backlog[source][0 if urgent else 1][value] = None
                 continue
             target, why = wishes.popitem(last=False)
             moving[target] = source, why, self.size[value]
