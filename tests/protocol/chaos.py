@@ -8,12 +8,13 @@ import time
 from collections import Counter
 from functools import partial
 from random import Random
+from typing import get_args
 
 from tests.protocol.scenario import RUN, Scenario
 from treereduce.errors import ClusterError
 from treereduce.plan import Topology
 from treereduce.protocol import faults, presets
-from treereduce.protocol.gossip import Detector
+from treereduce.protocol.gossip import Detector, Scheme
 from treereduce.protocol.members import HEAD, TRACKER, Exit
 from treereduce.protocol.orders import Controls
 from treereduce.protocol.pastry import Settings
@@ -45,7 +46,7 @@ class Chaos:
             map_s=durations.__getitem__,
             nbytes=random.choice([100, 100_000, 20_000_000]),
             seed=seed,
-            detector=Detector(random.choice(["random", "binary", "double"]), ping=random.choice([0.3, 1.5])),
+            detector=Detector(random.choice(get_args(Scheme)), ping=random.choice([0.3, 1.5])),
             ring=random.choice([Settings(), Settings(b=1, leaf_set=2), Settings(b=2, leaf_set=4)]),
         )
         self.world, self.model = self.run.world, self.run.model
@@ -63,7 +64,8 @@ class Chaos:
         )
         topology = random.choice(TOPOLOGIES if ranks <= 16 else TOPOLOGIES[:6])
         if random.random() < 0.25:
-            rival = random.choice([presets.hadoop, presets.bitdew])(reducers=random.randint(1, 3))
+            reducers = random.randint(1, 3)
+            rival = random.choice([presets.hadoop(reducers), presets.bitdew(reducers), presets.paper()])
             topology = rival.topology
             policy = policy_of(0, None, 1, (None, None, None), policy.backups, policy.master, 100, rival)
         elif random.random() < 0.25:

@@ -15,7 +15,7 @@ from treereduce.protocol.effects import Ping
 from treereduce.protocol.orders import Peer
 from treereduce.protocol.post import Post
 
-Scheme = Literal["random", "binary", "double"]
+Scheme = Literal["random", "binary", "double", "central"]
 PINGS = 15
 
 
@@ -25,6 +25,7 @@ class Detector:
 
     scheme: whom to gossip with. "random" is the paper's. In "binary" round-robin, round r goes to the
         engine 2^r places on; "double" goes on and then back, so that every rumour has two routes.
+        With "central" nobody gossips: as in Hadoop, the tracker counts each engine's missed heartbeats.
     period: seconds between two rounds.
     timeout: seconds without a rise before suspicion. By default as many periods as a rumour may need:
         2·log2(n) for binary, 3·log2(n) for double and 4·log2(n) for random; and at least five.
@@ -38,7 +39,7 @@ class Detector:
 
     def __post_init__(self) -> None:
         if self.scheme not in get_args(Scheme):
-            raise UsageError(f"scheme must be 'random', 'binary' or 'double', not {self.scheme!r}.")
+            raise UsageError(f"scheme must be one of {', '.join(get_args(Scheme))}, not {self.scheme!r}.")
         real_number("period", self.period, least=0.01)
         real_number("ping", self.ping, least=0.01)
         if self.timeout is not None:
@@ -53,7 +54,8 @@ class Detector:
         """Rounds of silence before suspicion, in a cluster of this size."""
         if self.timeout is not None:
             return ceil(self.timeout / self.period)
-        return max(5, {"binary": 2, "double": 3, "random": 4}[self.scheme] * (engines - 1).bit_length())
+        laps = {"central": 0, "binary": 2, "double": 3, "random": 4}[self.scheme]
+        return max(5, laps * (engines - 1).bit_length())
 
 
 class Rumour(NamedTuple):

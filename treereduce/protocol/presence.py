@@ -56,7 +56,7 @@ class Presence:
             for extra in range(1, FIRST_CLOCKINGS):
                 self._alarms.after(extra * STATUS_PERIOD_S / FIRST_CLOCKINGS, self._tell_status)
         self._alarms.every(STATUS_PERIOD_S, self._report)
-        if self._post.me.kind == "engine":
+        if self._post.me.kind == "engine" and self.detector.scheme != "central":
             self.gossip = Gossip(self._post.me.id, self.detector, self._random)
             self._await_round()
         self._report()

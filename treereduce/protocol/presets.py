@@ -71,6 +71,7 @@ def hadoop(reducers: int = 1, timeout: float = 600) -> Preset:
 
     The input is first copied along a pipeline of 3 replicas. Each map's output goes straight to fixed
     reducers, slow tasks are run twice, a task has 4 attempts, and a lost worker's finished maps run again.
+    Workers send heartbeats to one node, and do not gossip.
     """
     return Preset(
         "Hadoop-style model",
@@ -83,7 +84,7 @@ def hadoop(reducers: int = 1, timeout: float = 600) -> Preset:
         redo_finished=True,
         failover=False,
         max_deaths=4,
-        detector=Detector(period=3, timeout=timeout),
+        detector=Detector("central", period=3, timeout=timeout),
     )
 
 
@@ -100,7 +101,7 @@ def bitdew(reducers: int = 1, timeout: float = 30) -> Preset:
         backup_tasks=False,
         copy_partials=False,
         delivery="pull",
-        detector=Detector(period=0.5, timeout=timeout),
+        detector=Detector("central", period=3, timeout=timeout),
     )
 
 

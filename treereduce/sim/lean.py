@@ -29,6 +29,11 @@ LOCKSTEP = "Gossip runs only while an engine is silent, and its messages take no
 NO_GOSSIP = "Gossip does not run: a silent engine is suspected when the detector's time-out has passed."
 
 
+def gossips(detector: Detector, engines: int) -> bool:
+    """Whether a lean simulation runs the production `Gossip`."""
+    return engines <= MOST_GOSSIPS and detector.scheme != "central"
+
+
 class LeanRoster(Roster):
     """Tells only those who act on it, and leaves noticing silence to the `Watch`."""
 
@@ -88,11 +93,9 @@ class Watch:
     The ping and the verdict that follow a suspicion are the tracker's own.
     """
 
-    def __init__(
-        self, world: World, roster: LeanRoster, detector: Detector, gossips: bool, seed: int
-    ) -> None:
+    def __init__(self, world: World, roster: LeanRoster, detector: Detector, engines: int, seed: int) -> None:
         self._world, self._roster, self._detector = world, roster, detector
-        self._gossiping, self._random = gossips, Random(seed)
+        self._gossiping, self._random = gossips(detector, engines), Random(seed)
         self._gossips: dict[Peer, Gossip] = {}
         self._working: set[Peer] = set()
         self._amiss: dict[Peer, int] = {}  # the rounds for which each has been silent
@@ -135,7 +138,7 @@ class Watch:
 
     def _round(self) -> None:
         weather, patience = self._roster.weather, self._detector.timeout_rounds(len(self._working))
-        if self._gossiping:  # the tracker's own count, which is there for the last engine
+        if self._gossiping or self._detector.scheme == "central":  # the tracker's own count comes later
             patience += round(STATUSES_MISSED * STATUS_PERIOD_S / self._detector.period)
         for engine in list(self._amiss):
             if engine not in self._working and self._is_heard(engine):
@@ -152,7 +155,13 @@ class Watch:
         if self._amiss or weather.loss:
             self.look_at()
 
-    def _gossip(self) -> None:
+    def warm_up(self) -> None:
+        """Let rumours age as they have in a running cluster, where the oldest is the first to expire."""
+        for _ in range(4 * len(self._gossips).bit_length()):
+            self._exchange()
+
+    def _exchange(self) -> dict[Peer, Gossip]:
+        """One round among the engines that run, which it returns."""
         self._turn += 1
         weather = self._roster.weather
         running = {engine: gossip for engine, gossip in self._gossips.items() if self._runs(engine)}
@@ -162,10 +171,13 @@ class Watch:
         for source, (target, rumour) in rumours:
             if target in running and weather.passes(source, target, self._random):
                 running[target].heard(rumour)
+        return running
+
+    def _gossip(self) -> None:
         accusers = {
             suspect: engine
-            for engine, gossip in running.items()
-            if not weather.groups.get(engine)
+            for engine, gossip in self._exchange().items()
+            if not self._roster.weather.groups.get(engine)
             for suspect in gossip.suspects
         }
         for suspect, accuser in accusers.items():

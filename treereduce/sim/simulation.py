@@ -10,6 +10,7 @@ from treereduce.plan import Shape, TopologyLike
 from treereduce.protocol.desk import Submission
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.orders import Controls
+from treereduce.protocol.pastry import Settings
 from treereduce.protocol.presets import PresetLike, preset_of
 from treereduce.protocol.spec import ChunkSpec, Policy, RunSpec
 from treereduce.runtime.cluster import MAX_RANKS
@@ -111,10 +112,10 @@ def simulate(
     time_limit = real_number("time_limit", time_limit, most=MOST_SECONDS)
 
     if _is_exact(exact, engines, (playback or expected_s) / min(detector.period, 1)):
-        testbed, approximations = Testbed(machines, detector), tuple[str, ...]()
+        testbed, approximations = Testbed(machines, detector, Settings()), tuple[str, ...]()
     else:
         testbed = LeanTestbed(machines, detector, engines)
-        gossip = lean.LOCKSTEP if engines <= lean.MOST_GOSSIPS else lean.NO_GOSSIP
+        gossip = lean.LOCKSTEP if lean.gossips(detector, engines) else lean.NO_GOSSIP
         approximations = (*lean.APPROXIMATIONS, gossip)
         policy = policy._replace(tick_s=max(policy.tick_s, expected_s / TICKS))
     with rare_collections:
@@ -207,6 +208,8 @@ def _check_size(
 
 
 def _is_exact(asked: bool | None, engines: int, rounds_each: float) -> bool:
+    if asked not in (True, False, None):
+        raise UsageError(f"exact must be True, False or None, not {asked!r}.")
     if asked is None:
         return engines <= 16 and engines * rounds_each <= CHEAP_ROUNDS
     if asked and (engines > MOST_EXACT_ENGINES or engines * rounds_each > MOST_EXACT_ROUNDS):

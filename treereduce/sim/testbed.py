@@ -11,7 +11,8 @@ from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import TRACKER, Exit, Member
 from treereduce.protocol.node import Node
 from treereduce.protocol.orders import Blob, Data, Peer
-from treereduce.sim.lean import MOST_GOSSIPS, LeanNode, LeanRoster, Watch
+from treereduce.protocol.pastry import Settings
+from treereduce.sim.lean import LeanNode, LeanRoster, Watch
 from treereduce.sim.networks import Lan
 from treereduce.sim.traffic import Traffic
 from treereduce.sim.workload import Cover, Workload
@@ -53,11 +54,11 @@ class Testbed(World):
 
     __test__ = False
 
-    def __init__(self, machines: Machines, detector: Detector) -> None:
+    def __init__(self, machines: Machines, detector: Detector, ring: Settings | None) -> None:
         self.engines = 0  # ever started
         self._machines = machines
         self._traffic = Traffic(self, machines.network)
-        super().__init__(machines, detector, machines.seed)
+        super().__init__(machines, detector, machines.seed, ring)
         self.after_turn = _gauge_load
 
     def add_engine(self) -> Peer:
@@ -114,9 +115,13 @@ class LeanTestbed(Testbed):
 
     def __init__(self, machines: Machines, detector: Detector, engines: int) -> None:
         self._stormy = 0  # the version of the weather that was last looked at
-        super().__init__(machines, detector)
-        self._watch = Watch(self, self._roster, detector, engines <= MOST_GOSSIPS, machines.seed)
+        super().__init__(machines, detector, None)
+        self._watch = Watch(self, self._roster, detector, engines, machines.seed)
         self.after_turn = self._check_weather
+
+    def populate(self, engines: int) -> None:
+        super().populate(engines)
+        self._watch.warm_up()
 
     def kill(self, peer: Peer, exit: Exit | None) -> None:
         super().kill(peer, exit)
