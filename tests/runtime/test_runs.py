@@ -117,7 +117,7 @@ def test_a_breakpoint_holds_the_run(cluster):
     run.break_at(phase="merge", round=2)
     run.resume()
     wait_for(lambda: events(run, "control", why="a breakpoint on engine 0"))
-    assert not events(run, "send", source=4, target=0, why="pair")
+    assert max(run.plan.steps[event["step"]].round for event in events(run, "done")) < 2
     run.resume()
     assert run.result(60)["text"] == TEXT
 

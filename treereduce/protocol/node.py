@@ -238,6 +238,8 @@ class Node:
                 reply(self.checkpoints.get(run))
             case Fault() if self.tracker:
                 self.tracker.inject(request, reply)
+            case Fault():  # by way of a desk, so that it cannot overtake that desk's request for a master
+                self.post.call(TRACKER, request, reply)
             case _:
                 self.post.effects.append(Serve(request, reply))
 

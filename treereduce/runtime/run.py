@@ -15,7 +15,6 @@ from treereduce.plan import Plan
 from treereduce.protocol.desk import Drive, state_of
 from treereduce.protocol.effects import Update
 from treereduce.protocol.faults import check_moment, kill
-from treereduce.protocol.members import TRACKER
 from treereduce.protocol.orders import Blob, Peer, RunId
 from treereduce.runtime.session import Session
 from treereduce.tables import Result, unpack
@@ -131,7 +130,7 @@ class Run(Viewable):
     def kill_master(self) -> None:
         """Kill the run's master: an engine's process, or the role in this kernel. A backup takes over."""
         if not self.done():
-            self._session.call(TRACKER, kill("master")._replace(run=self._number))
+            self._session.call(self._desk, kill("master")._replace(run=self._number))
 
     def _drive(self, action: Any, value: Any = None) -> None:
         if not self.done():
