@@ -83,6 +83,7 @@ class Chaos:
             faults=[self.scripted() for _ in range(random.choice([0, 0, 1, 2]))],
             detach=random.random() < 0.2,
             stored=random.random() < 0.3,
+            streamed=random.random() < 0.5,
         )
         self.tracker_failed = False
         self.struck = Counter()
@@ -95,7 +96,7 @@ class Chaos:
     def play(self):
         random, run = self.random, self.run
         strikes = [self.crash, self.crash, self.crash_master, self.freeze, self.partition, self.weather]
-        strikes += [self.join, self.restart, self.control, self.injected, self.crash_tracker]
+        strikes += [self.join, self.restart, self.control, self.injected, self.crash_tracker, self.cut]
         for _ in range(random.randint(0, 12)):
             self.world.run(self.world.now + random.expovariate(random.choice([1, 5, 50])), self.over)
             if not self.over():
@@ -146,7 +147,12 @@ class Chaos:
         self.tracker_failed |= any(group for peer, group in self.model.groups.items() if peer < 0)
         self.world.at(self.world.now + self.random.choice([0.2, 2, 10]), self.model.groups.clear)
 
+    def cut(self):
+        """Two nodes lose each other for good, while both still reach the tracker."""
+        self.model.cuts.add(frozenset(self.random.sample([*range(self.engines), USER, HEAD], 2)))
+
     def weather(self):
+        self.model.damage = self.random.choice([0, 0.3])
         self.model.loss = self.random.choice([0, 0.05, 0.3])
         self.model.repeats = self.random.choice([0, 0.2])
         self.model.jitter_s = self.random.choice([0, 0.01, 1])
@@ -170,6 +176,8 @@ class Chaos:
     def heal(self):
         self.model.loss = self.model.repeats = self.model.jitter_s = 0.0
         self.model.groups.clear()
+        if self.tracker_failed:
+            self.model.cuts.clear()
         for peer in list(self.world.processes):
             self.world.thaw(peer)
         self.run.inject(faults.heal())

@@ -1,10 +1,12 @@
 """A run of an order-sensitive job in a simulated world, with the invariants checked after every event."""
 
+from collections import Counter
 from random import Random
 
 from tests.protocol.checkers import Checker
 from treereduce.plan import shape_of
 from treereduce.protocol.desk import Drive, Submission
+from treereduce.protocol.effects import Compute, Fetch, Serve
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import HEAD, TRACKER, Exit
 from treereduce.protocol.orders import Blob, Controls
@@ -24,11 +26,15 @@ class Concatenation:
         self.random, self.map_s, self.nbytes = random, map_s, nbytes
         self.loss = self.repeats = self.jitter_s = 0.0
         self.groups = {}
+        self.cuts = set()  # pairs of nodes, each a frozenset, with no link between them
+        self.damage = 0.0  # the chance that a streamed chunk is spoilt, on its way and again on disk
         self.deterministic = True
         self.maps = []  # (chunk, engine), as each starts
 
     def arrivals(self, source, target, packet, now):
         if self.groups.get(source.id, 0) != self.groups.get(target.id, 0):
+            return []
+        if self.cuts and frozenset((source.id, target.id)) in self.cuts:
             return []
         if not (self.loss or self.repeats or self.jitter_s):
             return [now + 0.0005]
@@ -36,7 +42,7 @@ class Concatenation:
         return [now + 0.0005 + self.jitter_s * self.random.random() ** 4 for _ in range(copies)]
 
     def load(self, load):
-        return Blob(self.nbytes, load.chunk)
+        return Blob(self.nbytes, load.chunk, load.streamed)
 
     def evaluate(self, engine, compute):
         step, contents = compute.order.step, [blob.content for blob in compute.inputs]
@@ -52,10 +58,57 @@ class Concatenation:
         return Evaluated(phases[:1] if step.kind == "split" else phases, outputs, len(content), hash(content))
 
 
+class Streaming(World):
+    """Fetches a streamed chunk as one slice, to a disk that each host's engines share."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.on_disk = set()  # (host, chunk)
+        self.spoilt = Counter()
+
+    def _spoils(self, chunk):
+        # At most twice for each chunk, since a run rightly gives up on one that never arrives.
+        damage = self._model.damage
+        spoils = damage and self.spoilt[chunk] < 2 and self._model.random.random() < damage
+        self.spoilt[chunk] += bool(spoils)
+        return spoils
+
+    def _reads(self, host, chunk):
+        return (host, chunk) in self.on_disk and not self._spoils(chunk)
+
+    def _carry_out(self, process, effect):
+        node, host = process.node, process.me.host
+
+        def answered(data, sound, carried):
+            if worker := node.fetching(data):
+                if sound is True:
+                    self.on_disk.add((host, data.value))
+                    worker.fetched(data, carried)
+                else:
+                    worker.fetch_failed(data)
+
+        match effect:
+            case Fetch(_, data) if (host, data.value) in self.on_disk:
+                answered(data, True, 0)
+            case Fetch(source, data):
+                request = "slice", data.run, data.value
+                node.post.call(source, request, lambda sound: answered(data, sound, data.blob.nbytes))
+            case Serve(("slice", run, chunk), reply):
+                desk = node.desks.get(run)
+                has = chunk in desk.lent if desk else (host, chunk) in self.on_disk
+                reply(has and not self._spoils(chunk))
+            case Compute(run, task, inputs=[Blob(_, chunk, True)]) if not self._reads(host, chunk):
+                self.on_disk.discard((host, chunk))
+                if working := node.working_on(run, task):
+                    working[0].chunk_spoilt(working[1])
+            case _:
+                super()._carry_out(process, effect)
+
+
 class Scenario:
     def __init__(self, engines, *, hosts=None, map_s=0.5, nbytes=100_000, seed=0, detector=None, ring=RING):
         self.model = Concatenation(Random(seed), map_s, nbytes)
-        self.world = World(self.model, detector or Detector(), seed, ring)
+        self.world = Streaming(self.model, detector or Detector(), seed, ring)
         self.hosts, self.events, self.outcome = hosts, [], None
         self.world.on_update = self._update
         self.world.after_turn = Checker()
@@ -77,11 +130,14 @@ class Scenario:
         faults=(),
         detach=False,
         stored=False,
+        streamed=False,
         run=RUN,
     ):
         chunks = chunks or ranks
         keys = [b"%d" % n if stored else None for n in range(chunks)]
-        specs = tuple(ChunkSpec(self.model.nbytes, True, f"chunk {n}", n, keys[n]) for n in range(chunks))
+        specs = tuple(
+            ChunkSpec(self.model.nbytes, True, f"chunk {n}", n, keys[n], streamed) for n in range(chunks)
+        )
         self.events, self.outcome = [], None
         shape, desk = shape_of(topology, ranks), HEAD if detach else USER
         self.spec = RunSpec(run, None, specs, shape, policy or Policy(), controls or Controls(), USER, desk)

@@ -5,6 +5,7 @@ import pytest
 from tests.protocol.chaos import play
 from treereduce.protocol.channel import Channel
 from treereduce.protocol.demand import Demand
+from treereduce.protocol.detours import Detours
 from treereduce.protocol.holder import Holder
 from treereduce.protocol.scheduler import Scheduler
 from treereduce.protocol.stock import Stock
@@ -55,6 +56,10 @@ def never_sends_again(original):
     return lambda self, ack: original(self, ack._replace(missing=[]))
 
 
+def does_nothing(original):
+    return lambda self, *arguments: None
+
+
 @pytest.mark.parametrize(
     ("machine", "method", "bug"),
     [
@@ -64,6 +69,8 @@ def never_sends_again(original):
         (Worker, "_start_if_supplied", combines_in_order_of_arrival),
         (Holder, "obey", obeys_any_master),
         (Channel, "acked", never_sends_again),
+        (Detours, "doubt", does_nothing),
+        (Scheduler, "chunk_spoilt", does_nothing),
     ],
 )
 def test_a_planted_bug_is_found(monkeypatch, machine, method, bug):

@@ -8,7 +8,7 @@ from treereduce.protocol import faults
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.orders import Controls
 from treereduce.protocol.spec import EVERY_ENGINE, Policy
-from treereduce.sim.world import USER
+from treereduce.sim.world import HEAD_HOST, USER
 
 
 def test_losing_an_inner_rank_keeps_its_childs_work():
@@ -167,3 +167,44 @@ def test_a_step_lets_each_engine_do_one_phase():
         run.drive("step")
         run.wait(5)
         assert len(run.find("begin", phase=phase)) == 2
+
+
+def crossings(run, chunk, hosts):
+    """The (source's host, target's host) of each transfer of a chunk between hosts; None is the desk's."""
+    ends = [(event["source"], event["target"]) for event in run.find("send", value=chunk)]
+    return [(None if a < 0 else a % hosts, b % hosts) for a, b in ends if a < 0 or a % hosts != b % hosts]
+
+
+def test_a_streamed_chunk_crosses_to_each_host_once():
+    run = Scenario(12, hosts=4, nbytes=10**8).submit(12, 24, Policy(EVERY_ENGINE), streamed=True).finish()
+    for chunk in range(24):
+        assert len(run.find("arrive", value=chunk)) == 12
+        assert sorted(target for _, target in crossings(run, chunk, 4)) == [0, 1, 2, 3]
+
+
+def test_engines_beside_the_desk_send_no_second_copy_from_its_host():
+    run = Scenario(6, hosts=8)
+    run.world.start_engine(6, HEAD_HOST)
+    run.wait(0.1)
+    run.submit(7, 7, PLAIN._replace(replicas=EVERY_ENGINE, in_place=False), streamed=True).finish()
+    leaving = [e["value"] for e in run.find("send") if e["source"] in (USER, 6) and e["target"] != 6]
+    assert sorted(value for value in leaving if value < 7) == list(range(7))
+
+
+def test_replenished_replicas_go_to_a_host_that_has_none():
+    run = Scenario(12, hosts=4, map_s=2).submit(12, 12, PLAIN)
+    run.wait(0.5)
+    run.kill(2)
+    run.finish()
+    for chunk in range(12):
+        assert len({e["engine"] % 4 for e in run.find("arrive", value=chunk) if e["engine"] != 2}) == 3
+
+
+def test_engines_that_lose_each_other_talk_through_the_tracker_until_the_link_returns():
+    run = Scenario(2)
+    run.model.cuts.add(frozenset((0, 1)))
+    assert not run.submit(2, 2, PLAIN).finish(within_s=10).find("engine", state="dead")
+    assert run.world.processes[1].node.post.detoured == {0}
+    run.model.cuts.clear()
+    run.wait(5)
+    assert [run.world.processes[engine].node.post.detoured for engine in (0, 1)] == [set(), set()]

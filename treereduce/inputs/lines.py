@@ -143,7 +143,10 @@ class LineFormat(Format):
             else:
                 start, stop, head = 0, piece.file.size * _has_middle(piece), None
             raw.seek(start)
-            return pickle.dumps((head, raw.read(stop - start)))
+            label = pickle.dumps(head)
+            loaded = memoryview(bytearray(len(label) + stop - start))  # read into, so it is held only once
+            loaded[: len(label)] = label
+            return loaded[: len(label) + raw.readinto(loaded[len(label) :])]  # type: ignore[attr-defined]
 
     def batches(self, piece: Piece, loaded: Frame | None, needs: Needs) -> Iterator[Batch]:
         # Named columns take little room and never become Python objects, so more of them can go at once.
@@ -156,11 +159,11 @@ class LineFormat(Format):
             with piece.file.open() as raw:
                 yield from self._blocks_of(piece, raw, size)
             return
-        head, data = pickle.loads(loaded)
-        if head is not None:
+        stream = io.BytesIO(loaded)
+        if head := pickle.load(stream):
             encoding, offset = head
-            yield from self._split(piece.file, io.BytesIO(data), encoding, offset, len(data), size)
-        elif data:
+            yield from self._split(piece.file, stream, encoding, offset, len(loaded) - stream.tell(), size)
+        elif data := stream.read():
             yield from self._blocks_of(piece, io.BytesIO(data), size)
 
     def _blocks_of(self, piece: Piece, raw: Stream, size: int) -> Iterator[Block]:

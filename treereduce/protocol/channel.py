@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from treereduce.protocol.orders import Peer
 
 PROBE_PERIOD_S = 0.1
+SILENT_PROBES = 10  # unanswered in a row; then the link is in doubt
 
 
 class Packet(NamedTuple):
@@ -14,6 +15,13 @@ class Packet(NamedTuple):
     target_life: int
     number: int | None  # None for a datagram, which nobody misses if it is lost
     messages: list[Any]
+
+
+class Detour(NamedTuple):
+    """A packet on its way through the tracker, since the direct link is down."""
+
+    target: Peer
+    packet: Packet
 
 
 class Probe(NamedTuple):
@@ -37,6 +45,7 @@ class Channel:
         self._unacked: deque[list[Any]] = deque()
         self._sent = 0
         self._probes = 0
+        self.unanswered = 0
         self._stale_up_to = 0  # probes that left before the last resend say nothing about it
         self._delivered = 0
         self._early: dict[int, list[Any]] = {}
@@ -63,6 +72,7 @@ class Channel:
 
     def probe(self) -> Probe:
         self._probes += 1
+        self.unanswered += 1
         return Probe(self._probes, self._sent)
 
     def answer(self, probe: Probe) -> Ack:
@@ -71,6 +81,7 @@ class Channel:
 
     def acked(self, ack: Ack) -> list[tuple[int, list[Any]]]:
         """Returns the packets to send again."""
+        self.unanswered = 0
         while self._sent - len(self._unacked) < ack.delivered:
             self._unacked.popleft()
         if not ack.missing or ack.serial <= self._stale_up_to:

@@ -35,6 +35,10 @@ class Crew:
     def __len__(self) -> int:
         return len(self._ring)
 
+    @property
+    def hosts(self) -> int:
+        return len(self._hosts)
+
     def add(self, seat: Seat) -> None:
         self.seats[seat.id] = seat
         self._place[seat.id] = len(self._ring)
@@ -59,7 +63,7 @@ class Crew:
         self._turn = self._place[seat.id]
 
     def partners(self, seat: Seat, nearest: int = 1) -> Iterator[Seat]:
-        """The other seats in turn, from `nearest` places on, but one from every other host before the rest."""
+        """The other seats in turn, from `nearest` places on, but one of each other host before the rest."""
         hosts, passed = {seat.host}, []
         for distance in chain(range(nearest, len(self._ring)), range(1, nearest)):
             other = self._ring[(self._place[seat.id] + distance) % len(self._ring)]

@@ -21,9 +21,11 @@ from treereduce.protocol.orders import (
     Blob,
     Close,
     Controls,
+    Drop,
     Failed,
     Log,
     Open,
+    Order,
     Outcome,
     Peer,
     RunId,
@@ -74,6 +76,7 @@ class Desk(Holder):
         super().__init__(post, submission.spec.id)
         self.spec = submission.spec
         self.held = dict(submission.chunks)
+        self.lent: dict[int, Blob] = {}  # the streamed chunks that engines are fetching from here
         self.events: list[Event] = []
         self.outcome: list[Blob] | TreeReduceError | None = None
         self._locator = locator
@@ -145,7 +148,21 @@ class Desk(Holder):
     # As a holder
 
     def opened(self, opening: Open) -> None:
+        self.lent.clear()
+        self._loading.clear()
         self._steer(unless=opening.controls)
+
+    def carry_out(self, order: Order) -> None:
+        if isinstance(order, Drop) and order.value < len(self.spec.chunks):  # its transfer has ended
+            self.lent.pop(order.value, None)
+            self._loading.pop(order.value, None)
+        else:
+            super().carry_out(order)
+
+    def close(self) -> None:
+        super().close()
+        self.lent.clear()
+        self._loading.clear()
 
     def set_controls(self, controls: Controls) -> None:
         """The controls are set here, so the master's copy of them is no news."""
@@ -154,16 +171,20 @@ class Desk(Holder):
         return {root: self.held[root] for root in self.spec.plan.roots if root in self.held}
 
     def ship(self, order: Ship) -> None:
-        if order.value in self.held:
+        chunks, payload = self.spec.chunks, self.held.get(order.value)
+        if payload and not (order.value < len(chunks) and chunks[order.value].streamed):
             super().ship(order)
             return
         if not self._loading[order.value]:
-            self.post.effects.append(Load(self.run, order.value, self.spec.chunks[order.value].descriptor))
+            chunk = chunks[order.value]
+            self.post.effects.append(Load(self.run, order.value, chunk.descriptor, payload, chunk.streamed))
         self._loading[order.value].append(order)
 
     def chunk_loaded(self, chunk: int, loaded: Blob | TreeReduceError) -> None:
         for order in self._loading.pop(chunk, ()):
             if isinstance(loaded, Blob):
+                if loaded.streamed:
+                    self.lent[chunk] = loaded
                 self.dispatch(order, loaded)
             else:
                 self.report(Failed(loaded))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from treereduce.errors import TreeReduceError
 from treereduce.protocol.channel import Packet
-from treereduce.protocol.orders import Blob, Evaluate, Peer, RunId
+from treereduce.protocol.orders import Blob, Data, Evaluate, Peer, RunId
 from treereduce.trace.events import Event
 
 
@@ -50,11 +50,20 @@ class Abort(NamedTuple):
 
 
 class Load(NamedTuple):
-    """Read a chunk from its files, and call `node.chunk_loaded`."""
+    """Make a chunk ready to ship, from its files unless there is a `payload`. Call `node.chunk_loaded`."""
 
     run: RunId
     chunk: int
     descriptor: Any
+    payload: Blob | None
+    streamed: bool
+
+
+class Fetch(NamedTuple):
+    """Bring a streamed chunk from `source` to this host's disk, for as long as `node.fetching` wants it."""
+
+    source: Peer
+    data: Data
 
 
 class Release(NamedTuple):
@@ -79,4 +88,4 @@ class Update(NamedTuple):
     outcome: list[Blob] | TreeReduceError | None
 
 
-Effect = Transmit | HangUp | Ping | Compute | Proceed | Abort | Load | Release | Serve | Update
+Effect = Transmit | HangUp | Ping | Compute | Proceed | Abort | Load | Fetch | Release | Serve | Update

@@ -71,11 +71,18 @@ class Holder:
         if data.term > self.term:
             self._early.append(data)
         elif data.term == self.term:
-            self.held[data.value] = data.blob
-            self._notes.append(data.note)
-            self.note("arrive", id=data.note["id"], value=data.value, engine=self.post.me.id)
-            # The master has long since ordered the step that awaits this, and will soon hear of its end.
-            self.report(Arrived(data.value, data.blob.nbytes), hurry=not self.awaits(data.value))
+            self.accept(data)
+
+    def accept(self, data: Data) -> None:
+        self.arrived(data)
+
+    def arrived(self, data: Data, **facts: Any) -> None:
+        self.held[data.value] = data.blob
+        self._notes.append(data.note)
+        self.note("arrive", id=data.note["id"], value=data.value, engine=self.post.me.id, **facts)
+        # The master has long since ordered the step that awaits this, and will soon hear of its end.
+        hurry = data.blob.streamed or not self.awaits(data.value)
+        self.report(Arrived(data.value, data.blob.nbytes), hurry=hurry)
 
     def awaits(self, value: int) -> bool:
         return False
@@ -148,7 +155,7 @@ class Holder:
         def begin() -> None:
             route: dict[str, Any] = {"source": self.post.me.id, "target": order.target, "why": order.why}
             note = self.note("send", id=self.new_id(), value=order.value, bytes=blob.nbytes, **route)
-            data = Data(self.run, term, order.value, blob, note)
+            data = Data(self.run, term, order.value, blob, note, order.serial)
 
             def leave() -> None:
                 self.post.send(order.target, data, order.life)

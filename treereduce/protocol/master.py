@@ -29,6 +29,7 @@ from treereduce.protocol.orders import (
     Report,
     Reports,
     Ship,
+    Spoilt,
     Steer,
     Term,
     Trapped,
@@ -231,6 +232,8 @@ class Master:
                 scheduler.value_arrived(source, value, nbytes)
             case Dropped(value):
                 scheduler.value_dropped(source, value)
+            case Spoilt(chunk, serial):
+                scheduler.chunk_spoilt(source, chunk, serial)
             case Unseen(step):
                 scheduler.file_unseen(source, step)
             case Failed(error):

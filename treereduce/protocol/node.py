@@ -14,8 +14,9 @@ from treereduce.errors import ClusterError, TreeReduceError
 from treereduce.protocol.backups import Checkpoint, FetchCheckpoint
 from treereduce.protocol.cache import ChunkCache
 from treereduce.protocol.catalogue import Catalogue, ListRuns
-from treereduce.protocol.channel import Packet
+from treereduce.protocol.channel import Detour, Packet
 from treereduce.protocol.desk import Desk, Drive, Follow, Submission
+from treereduce.protocol.detours import Detours
 from treereduce.protocol.effects import Effect, Release, Serve, Update
 from treereduce.protocol.faults import Fault, Weather
 from treereduce.protocol.gossip import Detector, Pinger, Rumour
@@ -66,6 +67,7 @@ class Node:
         self._random = Random(seed)
         self.presence = Presence(self.post, self._random, self._believe)
         self.pinger = Pinger(self.post, detector or Detector())
+        self.detours = Detours(self.post, self.pinger)
         self.locator = Locator(self.post, self._random, ring)
         self.catalogue = Catalogue(self.post, self.locator)
         self.ring: Ring | None = None
@@ -118,6 +120,11 @@ class Node:
         """Whom to tell about a task, unless it has been withdrawn."""
         worker = self.workers.get(run)
         return (worker, worker.task) if worker and worker.task and worker.task.id == task else None
+
+    def fetching(self, data: Data) -> Worker | None:
+        """Whom to tell about a `Fetch`, unless it is no longer wanted."""
+        worker = self.workers.get(data.run)
+        return worker if worker and worker.fetches(data) else None
 
     def chunk_loaded(self, run: RunId, chunk: int, loaded: Blob | TreeReduceError) -> None:
         if desk := self.desks.get(run):
@@ -177,6 +184,9 @@ class Node:
                 self.locator.answered(message)
             case Parcel(_, packet):
                 self.receive(packet)
+            case Detour(_, packet):
+                if not self.detours.pass_on(message):
+                    self.receive(packet)
             case Update():
                 self._updated(message)
             case Close(run):

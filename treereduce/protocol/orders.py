@@ -28,6 +28,7 @@ class Blob(NamedTuple):
 
     nbytes: int
     content: Any
+    streamed: bool = False  # `content` only describes the bytes, which a receiver has to `Fetch` to its disk
 
 
 class Trap(NamedTuple):
@@ -82,6 +83,7 @@ class Ship(NamedTuple):
     life: int
     why: Why
     round: int
+    serial: int = 0  # tells this transfer from earlier ones of the same value
 
 
 class Drop(NamedTuple):
@@ -115,6 +117,13 @@ class Dropped(NamedTuple):
     value: int
 
 
+class Spoilt(NamedTuple):
+    """A streamed chunk was missing or failed its checksum: in that transfer or, if None, on this disk."""
+
+    value: int
+    serial: int | None
+
+
 class Unseen(NamedTuple):
     """The engine was told to read a chunk in place, and does not see the file."""
 
@@ -129,7 +138,7 @@ class Trapped(NamedTuple):
     trap: int
 
 
-Report = Holding | Done | Arrived | Dropped | Unseen | Failed | Trapped
+Report = Holding | Done | Arrived | Dropped | Spoilt | Unseen | Failed | Trapped
 
 
 # Envelopes
@@ -156,6 +165,7 @@ class Data(NamedTuple):
     value: int
     blob: Blob
     note: Event  # the sender's `send` event, so that the trace never has an arrival without it
+    serial: int = 0  # the `Ship` order's
 
 
 class Log(NamedTuple):

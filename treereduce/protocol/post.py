@@ -7,9 +7,9 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from treereduce.errors import ClusterError
-from treereduce.protocol.channel import PROBE_PERIOD_S, Ack, Channel, Packet, Probe
+from treereduce.protocol.channel import PROBE_PERIOD_S, SILENT_PROBES, Ack, Channel, Detour, Packet, Probe
 from treereduce.protocol.effects import Effect, HangUp, Transmit
-from treereduce.protocol.members import Member
+from treereduce.protocol.members import TRACKER, Member
 from treereduce.protocol.orders import Peer
 
 Life = tuple[Peer, int]
@@ -56,6 +56,8 @@ class Post:
         self.tracker_silent = False
         self.probes = True  # a simulated network that loses nothing does without
         self.members: dict[Peer, Member] = {}
+        self.detoured: set[Peer] = set()  # reached through the tracker
+        self.on_silence: Callable[[Peer], None] = lambda peer: None
         self.effects: list[Effect] = []
         self.agenda: list[tuple[float, int, Alarms]] = []
         self.serials = count(1)
@@ -152,11 +154,16 @@ class Post:
         for to, channel in self._unsettled.items():
             if to not in self._unprobed_until:
                 self._transmit(to, None, [channel.probe()])
+                if channel.unanswered % SILENT_PROBES == 0:
+                    self.on_silence(to[0])
 
     def _transmit(self, to: Life, number: int | None, messages: list[Any]) -> None:
         if member := self.members.get(to[0]):  # if it is too new to be listed, a probe will make up for it
             packet = Packet(self.me.id, self.me.life, to[1], number, messages)
-            self.effects.append(Transmit(member.address, packet))
+            if member.id in self.detoured and not self.tracker_silent:
+                self.tell(TRACKER, Detour(member.id, packet))
+            else:
+                self.effects.append(Transmit(member.address, packet))
 
     # Receiving
 

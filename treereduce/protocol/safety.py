@@ -1,6 +1,7 @@
 """How many copies of each value a run keeps: replicas of chunks, copies of partials, and when to let go."""
 
 from collections.abc import Callable
+from itertools import chain
 
 from treereduce.plan import Plan
 from treereduce.protocol.crew import Crew, Seat
@@ -28,19 +29,23 @@ class Safety:
         self._released: set[int] = set()
 
     def replicate(self, chunk: int) -> None:
-        """Bring a chunk that has reached an engine up to its number of replicas."""
-        stock = self._stock
-        first = next((self._crew.seats[peer] for peer in stock.holders[chunk]), None)
-        lacking = min(self._policy.replicas, len(self._crew)) - stock.copies(chunk)
-        if first is None or lacking <= 0 or (self._policy.in_place and first.local):
+        """Bring a chunk that has reached an engine up to its number of replicas, on distinct hosts."""
+        stock, crew, replicas = self._stock, self._crew, self._policy.replicas
+        first = next((crew.seats[peer] for peer in stock.holders[chunk]), None)
+        if first is None or stock.copies(chunk) >= len(crew) or (self._policy.in_place and first.local):
             return
+        lacking = min(replicas, len(crew)) - stock.copies(chunk)
+        keepers = chain(stock.holders[chunk], stock.wishes[chunk], stock.moving[chunk])
+        hosts = {crew.seats[peer].host for peer in keepers}
         # The desk feeds the seats in turn, so a replica on a neighbour would compete with its next chunk.
-        for seat in self._crew.partners(first, nearest=max(1, len(self._crew) // 2)):
-            if lacking and not stock.expected(chunk, seat.id):
-                stock.wish(chunk, seat.id, "replica")
-                lacking -= 1
-            if not lacking:
+        for seat in crew.partners(first, nearest=max(1, len(crew) // 2)):
+            hosts_lacking = min(replicas, crew.hosts) - len(hosts)
+            if lacking <= 0 and hosts_lacking <= 0:
                 break
+            if (seat.host not in hosts or lacking > hosts_lacking) and not stock.expected(chunk, seat.id):
+                stock.wish(chunk, seat.id, "replica")
+                hosts.add(seat.host)
+                lacking -= 1
 
     def made(self, number: int, engine: Peer, seconds: float) -> None:
         """A step has ended. Its inputs on the same engine protect nothing, since they share its fate."""

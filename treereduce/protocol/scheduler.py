@@ -9,7 +9,7 @@ from itertools import islice
 from math import inf
 from typing import Any, Literal, NamedTuple
 
-from treereduce.errors import JobError, TreeReduceError
+from treereduce.errors import ClusterError, JobError, TreeReduceError
 from treereduce.protocol.crew import Crew, Queue, Seat
 from treereduce.protocol.demand import Demand
 from treereduce.protocol.orders import Done, Drop, Evaluate, Holding, Order, Peer, Ship, Why, Withdraw
@@ -21,6 +21,7 @@ from treereduce.trace.events import Event
 UNKNOWN_STEP = -1
 STRAGGLER_FACTOR = 2.0  # a step is backed up once it has taken this many times the usual, plus the slack
 STRAGGLER_SLACK_S = 0.5
+SPOILT_TRIES = 5  # to get one chunk to one engine, besides a try for each engine that may have a bad copy
 
 # How a death reflects on the step that was running: not at all (a fault was injected, or the engine fell
 # silent); perhaps (a signal from outside, as when memory runs out); or surely (the process ended itself).
@@ -50,7 +51,7 @@ class Scheduler:
         self.holds = 0  # while above 0, no step is given out
 
         self.crew = Crew()
-        self.stock = Stock(tuple(chunk.nbytes for chunk in spec.chunks), self._ship)
+        self.stock = Stock(spec.chunks, self._ship, self._end_loan)
         self.demand = Demand(self.plan)
         self.safety = Safety(self.plan, self.policy, self.crew, self.stock, self._drop)
         self.attempts: defaultdict[int, dict[Peer, Attempt]] = defaultdict(dict)  # queued or running
@@ -68,6 +69,7 @@ class Scheduler:
         self._loaded: OrderedDict[Peer, Seat] = OrderedDict()  # may have maps to steal
         self._running_since: OrderedDict[Peer, float] = OrderedDict()
         self._usual_s: dict[tuple[str, int], float] = {}
+        self._spoilt: Counter[tuple[int, Peer]] = Counter()
         self._digests: dict[int, int] = {}
         preloads = self.policy.delivery == "preload" and not self._started
         self._preloaded = 0 if preloads else self.plan.chunks  # the first chunk that may still be travelling
@@ -88,6 +90,7 @@ class Scheduler:
     def engine_joined(self, engine: Peer, host: str, local: bool) -> None:
         seat = self._free[engine] = self._rankless[engine] = Seat(engine, host, local)
         self.crew.add(seat)
+        self.stock.hosts[engine] = None if local else host
 
     def desk_joined(self) -> None:
         self.stock.seat_desk(self.spec.desk)
@@ -181,6 +184,25 @@ class Scheduler:
         if consumer is not None and peer in self.attempts[consumer]:
             self._fetch_inputs(consumer, self.crew.seats[peer])
 
+    def chunk_spoilt(self, engine: Peer, chunk: int, serial: int | None) -> None:
+        """Give up the copy that failed, which is the engine's own or the source's of that transfer."""
+        holder = engine
+        if serial is not None:
+            transfer = self.stock.moving[chunk].get(engine)
+            if transfer is None or transfer.serial != serial:
+                return
+            holder = transfer.source
+            if holder != self.stock.desk:
+                self.orders.append((holder, Drop(chunk)))
+        self.value_dropped(holder, chunk)
+        self._spoilt[chunk, engine] += 1
+        if (tries := self._spoilt[chunk, engine]) >= SPOILT_TRIES + len(self.crew):
+            self.error = ClusterError(
+                f"Chunk {chunk} ({self.spec.chunks[chunk].name}) was lost or damaged {tries} times on its "
+                f"way to engine {engine} on {self.crew.seats[engine].host}. Check that PC's disk, memory "
+                "and network, or kill its engines and submit the job again."
+            )
+
     def file_unseen(self, engine: Peer, step: int) -> None:
         seat = self.crew.seats[engine]
         seat.local = False
@@ -270,10 +292,13 @@ class Scheduler:
                 self.stock.wish(value, home.id, "pair")
             self.safety.protect(value, home)
 
-    def _ship(self, value: int, source: Peer, target: Peer, why: Why) -> None:
+    def _ship(self, value: int, source: Peer, target: Peer, why: Why, serial: int) -> None:
         consumer = self.plan.consumer.get(value)
         round = -1 if consumer is None else self.plan.steps[consumer].round
-        self.orders.append((source, Ship(value, target, 0, why, round)))
+        self.orders.append((source, Ship(value, target, 0, why, round, serial)))
+
+    def _end_loan(self, chunk: int) -> None:
+        self.orders.append((self.spec.desk, Drop(chunk)))
 
     def _drop(self, value: int, holder: Peer) -> None:
         if not self.attempts[self.plan.consumer[value]]:

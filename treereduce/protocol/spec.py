@@ -36,6 +36,7 @@ class ChunkSpec(NamedTuple):
     name: str
     descriptor: Any
     key: bytes | None = None  # equal keys mean equal content; None if it is not to be cached
+    streamed: bool = False  # it travels in slices and is kept on disk
 
 
 class RunSpec(NamedTuple):

@@ -1,31 +1,51 @@
 """Where each value is, and the transfers that bring it to where it is wished for."""
 
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import NamedTuple
 
 from treereduce.protocol.crew import Queue
 from treereduce.protocol.orders import Peer, Why
+from treereduce.protocol.spec import ChunkSpec
 
 WINDOW_BYTES = 32 << 20  # a node with this much under way starts no further transfer
+
+
+class Transfer(NamedTuple):
+    source: Peer
+    why: Why
+    nbytes: int  # of the source's window
+    serial: int
 
 
 class Stock:
     """The one mechanism behind the broadcast, replicas, pairings, copies and the result's delivery.
 
     The desk has every chunk but is the source of last resort, and a holder sends a value to one target
-    at a time. So a chunk leaves the desk once, and the number of its holders doubles with each hop.
+    at a time. So a chunk leaves the desk once, and the number of its holders doubles with each hop. A
+    streamed chunk crosses to each host once.
     """
 
-    def __init__(self, chunk_sizes: tuple[int, ...], ship: Callable[[int, Peer, Peer, Why], None]) -> None:
-        self.chunks = len(chunk_sizes)
-        self.size = dict(enumerate(chunk_sizes))
+    def __init__(
+        self,
+        chunks: Sequence[ChunkSpec],
+        ship: Callable[[int, Peer, Peer, Why, int], None],
+        end_loan: Callable[[int], None],
+    ) -> None:
+        """`end_loan` is called when the desk need no longer keep a streamed chunk loaded."""
+        self.chunks = len(chunks)
+        self.size = {number: chunk.nbytes for number, chunk in enumerate(chunks)}
         self.desk: Peer | None = None
+        self.hosts: dict[Peer, str | None] = {}  # of each engine; None for the desk's host
         self.holders: defaultdict[int, dict[Peer, None]] = defaultdict(dict)
         self.held: defaultdict[Peer, dict[int, None]] = defaultdict(dict)
         self.wishes: defaultdict[int, OrderedDict[Peer, Why]] = defaultdict(OrderedDict)
-        self.moving: defaultdict[int, dict[Peer, tuple[Peer, Why, int]]] = defaultdict(dict)  # by target
+        self.moving: defaultdict[int, dict[Peer, Transfer]] = defaultdict(dict)  # by target
         self.shunned: set[Peer] = set()  # suspected, so asked only if nobody else has the value
-        self._ship = ship
+        self._ship, self._end_loan = ship, end_loan
+        self._streamed = {number for number, chunk in enumerate(chunks) if chunk.streamed}
+        self._serials = count(1)
         self._involved: defaultdict[Peer, dict[int, None]] = defaultdict(dict)
         self._sending: Counter[Peer] = Counter()
         # What an engine waits for goes first, and in turn: a queue-jumper would starve the earlier ones.
@@ -64,7 +84,7 @@ class Stock:
         """`peer` no longer has the value. What it was sending has to come from elsewhere."""
         self.holders[value].pop(peer, None)
         self.held[peer].pop(value, None)
-        for target, (source, why, _) in list(self.moving[value].items()):
+        for target, (source, why, _, _) in list(self.moving[value].items()):
             if source == peer:
                 self.wishes[value][target] = why
                 self._end_transfer(value, target)
@@ -93,8 +113,10 @@ class Stock:
 
     def _end_transfer(self, value: int, target: Peer) -> None:
         if transfer := self.moving[value].pop(target, None):
-            source, _, nbytes = transfer
-            self._sending[source] -= nbytes
+            source = transfer.source
+            self._sending[source] -= transfer.nbytes
+            if source == self.desk and value in self._streamed:
+                self._end_loan(value)
             for backlog in self._backlog[source]:
                 while backlog and self._sending[source] < WINDOW_BYTES:
                     self._supply(backlog.popitem(last=False)[0])
@@ -103,18 +125,39 @@ class Stock:
         wishes, moving = self.wishes[value], self.moving[value]
         if not wishes:
             return
-        busy = {source for source, _, _ in moving.values()}
-        for source in self._sources(value):
+        sources = self._sources(value)
+        by_host = value in self._streamed and bool(self.holders[value])
+        if by_host:
+            self._share(value, sources)
+        busy = {transfer.source for transfer in moving.values()}
+        served = {self.hosts[peer] for peer in [*sources, *moving]} if by_host else set()
+        for source in sources:
             if source in busy or not wishes:
                 continue
+            target = next((peer for peer in wishes if not by_host or self.hosts[peer] not in served), None)
+            if target is None:
+                return
+            if by_host and self.hosts[source] is None and len(served) > 1:
+                continue  # the desk's host has sent its one copy
             self._involved[source][value] = None
             if self._sending[source] >= WINDOW_BYTES:
                 self._backlog[source][0 if urgent else 1][value] = None
                 continue
-            target, why = wishes.popitem(last=False)
-            moving[target] = source, why, self.size[value]
-            self._sending[source] += self.size[value]
-            self._ship(value, source, target, why)
+            self._start_transfer(value, source, target, self.size[value])
+            if by_host:
+                served.add(self.hosts[target])
+
+    def _share(self, chunk: int, sources: list[Peer]) -> None:
+        """Engines of one host share a disk, so a streamed chunk passes between them at no cost."""
+        at_hand = {self.hosts[source]: source for source in sources}
+        for target in [peer for peer in self.wishes[chunk] if self.hosts[peer] in at_hand]:
+            self._start_transfer(chunk, at_hand[self.hosts[target]], target, 0)
+
+    def _start_transfer(self, value: int, source: Peer, target: Peer, nbytes: int) -> None:
+        transfer = Transfer(source, self.wishes[value].pop(target), nbytes, next(self._serials))
+        self.moving[value][target] = transfer
+        self._sending[source] += nbytes
+        self._ship(value, source, target, transfer.why, transfer.serial)
 
     def _sources(self, value: int) -> list[Peer]:
         holders = list(reversed(self.holders[value]))  # the latest to get it was alive most recently

@@ -5,7 +5,7 @@ from typing import Any
 
 from treereduce.errors import TreeReduceError
 from treereduce.protocol.cache import ChunkCache
-from treereduce.protocol.effects import Abort, Compute, Proceed
+from treereduce.protocol.effects import Abort, Compute, Fetch, Proceed
 from treereduce.protocol.holder import Holder
 from treereduce.protocol.orders import (
     Blob,
@@ -17,6 +17,7 @@ from treereduce.protocol.orders import (
     Open,
     Order,
     RunId,
+    Spoilt,
     Unseen,
     Withdraw,
 )
@@ -46,6 +47,7 @@ class Worker(Holder):
         self._cache = cache
         self._printed = 0
         self._keys: dict[int, bytes] = {}
+        self._fetching: dict[int, list[Data]] = {}  # several, if a source was given up while it was sending
 
     def gated(self) -> bool:
         """Whether anything might hold a phase back. If not, the driver need not ask before each."""
@@ -54,6 +56,7 @@ class Worker(Holder):
 
     def opened(self, opening: Open) -> int | None:
         self._job, self._keys = opening.job, opening.keys
+        self._fetching.clear()
         for chunk, key in self._keys.items():
             if blob := self._cache.get(key):
                 self.held[chunk] = blob
@@ -79,16 +82,31 @@ class Worker(Holder):
             case Withdraw(number):
                 if self.task and self.task.order.number == number:
                     self._withdraw()
+            case Drop(value):
+                super().carry_out(order)
+                self._forget(value)
             case _:
                 super().carry_out(order)
-                if isinstance(order, Drop) and self.task and self.task.started_at is None:
-                    self.task.lacking.update({order.value}.intersection(self.task.order.step.inputs))
 
-    def receive(self, data: Data) -> None:
-        super().receive(data)
+    def _forget(self, value: int) -> None:
+        self.held.pop(value, None)
+        if value in self._keys:
+            self._cache.forget(self._keys[value])
+        if self.task and self.task.started_at is None and value in self.task.order.step.inputs:
+            self.task.lacking.add(value)
+
+    def accept(self, data: Data) -> None:
+        if data.blob.streamed:
+            self._fetching.setdefault(data.value, []).append(data)
+            self.post.effects.append(Fetch(data.note["source"], data))
+        else:
+            self.arrived(data)
+
+    def arrived(self, data: Data, **facts: Any) -> None:
+        super().arrived(data, **facts)
         if data.value in self._keys:
             self._cache.put(self._keys[data.value], data.blob)
-        if self.task and self.awaits(data.value) and data.value in self.held:
+        if self.task and self.awaits(data.value):
             self.task.lacking.remove(data.value)
             self._start_if_supplied()
 
@@ -112,6 +130,21 @@ class Worker(Holder):
             self.post.effects.append(Abort(task.id))
             if task.bar:
                 self.note("end", id=task.bar, busy=self.post.now - task.work_began_at, abandoned=True)
+
+    # Events from the driver, about a `Fetch` that is still wanted
+
+    def fetches(self, data: Data) -> bool:
+        return any(data is other for other in self._fetching.get(data.value, ()))
+
+    def fetched(self, data: Data, carried: int) -> None:
+        """The chunk is on disk and sound. `carried` bytes crossed the link for it."""
+        del self._fetching[data.value]
+        self.arrived(data, carried=carried)
+
+    def fetch_failed(self, data: Data, error: TreeReduceError | None = None) -> None:
+        """No error means that another try, or another source, may do better."""
+        self._fetching[data.value] = [other for other in self._fetching[data.value] if other is not data]
+        self.report(Spoilt(data.value, data.serial) if error is None else Failed(error))
 
     # Events from the driver, about the current task. With `waits`, it stands still until `Proceed`.
 
@@ -166,6 +199,14 @@ class Worker(Holder):
         """No error means that the chunk's file cannot be seen from here."""
         self._withdraw()
         self.report(Unseen(task.order.number) if error is None else Failed(error))
+
+    def chunk_spoilt(self, task: Task) -> None:
+        """The chunk on disk is gone or damaged. The map starts again when it has been sent again."""
+        (chunk,) = task.order.step.inputs
+        self._withdraw()
+        self._forget(chunk)
+        self.task = Task(next(self.post.serials), task.order, {chunk})
+        self.report(Spoilt(chunk, None))
 
     def _proceed(self, task: Task) -> None:
         if self.task is task:

@@ -27,7 +27,7 @@ class Service:
     ) -> None:
         links = Links(credentials.keys, site)
         me = Member(engine, "engine", host, links.address, os.getpid(), warden)
-        self._tasks = Tasks(running)
+        self._tasks = Tasks(running, site.folder, near=site.folder == credentials.tracker.folder)
         self._reactor = self._tasks.reactor = Reactor(
             links, me, credentials.tracker_member, self._tasks.handle
         )

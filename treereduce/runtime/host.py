@@ -24,14 +24,13 @@ from typing import Any, NamedTuple
 import psutil
 
 from treereduce.errors import ClusterError
-from treereduce.protocol.effects import Effect, Load, Serve
+from treereduce.protocol.effects import Effect, Serve
 from treereduce.protocol.members import TRACKER, Exit, Member
 from treereduce.protocol.orders import Peer
 from treereduce.protocol.roster import Exited
 from treereduce.protocol.tracker import Signal
 from treereduce.runtime.folder import Credentials, log_tail, profile_dir
 from treereduce.runtime.links import Links, Site
-from treereduce.runtime.loading import load_in_background
 from treereduce.runtime.network import LOOPBACK, NODE_PORTS, free_ports
 from treereduce.runtime.processes import is_running
 from treereduce.runtime.reactor import Reactor
@@ -195,8 +194,6 @@ class Host:
             case Serve(Dismiss(), reply):
                 self._ending = True
                 reply(None)
-            case Load():
-                load_in_background(self._reactor, effect)
 
     def _signal(self, order: Signal, reply: Reply) -> None:
         child = next((child for child in self._engines if child.shared[1] == order.engine), None)

@@ -12,13 +12,15 @@ from typing import Any
 
 import zmq
 
-from treereduce.protocol.effects import Effect, HangUp, Ping, Transmit
+from treereduce.protocol.effects import Effect, HangUp, Load, Ping, Serve, Transmit
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.members import Member
 from treereduce.protocol.node import Node
 from treereduce.protocol.pastry import Settings as RingSettings
 from treereduce.protocol.roster import STATUS_PERIOD_S
 from treereduce.runtime.links import Links
+from treereduce.runtime.loading import Lender
+from treereduce.runtime.slices import Pull
 
 IDLE_LINK_S = 60.0
 log = logging.getLogger("treereduce")
@@ -43,6 +45,7 @@ class Reactor:
         self.node = Node(me, tracker, time.monotonic(), secrets.randbits(64), detector, ring)
         self.changed = threading.Condition(threading.Lock())  # notified after the reactor's own turns
         self._links, self._handle = links, handle
+        self._lender = Lender(self)
         self._calls: deque[Callable[[Node], Any]] = deque()
         self._bell, self._bell_pull = socket.socketpair()
         self._bell_pull.setblocking(False)
@@ -95,6 +98,10 @@ class Reactor:
                     self.node.echoed(peer)
             case HangUp(address):
                 self._links.hang_up(address)
+            case Load():
+                self._lender.load(effect)
+            case Serve(Pull() as pull, reply) if self.node.post.me.kind != "engine":
+                self._lender.serve(self.node, pull, reply)
             case _:
                 self._handle(effect)
 
@@ -116,6 +123,7 @@ class Reactor:
                 self._sleeps_until = self.node.deadline
         with self.changed:
             self._links.close()
+            self._lender.close()
             self._bell.close()
             self._bell_pull.close()
             self.changed.notify_all()

@@ -8,13 +8,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from treereduce.errors import ClusterError, TreeReduceError
-from treereduce.protocol.effects import Effect, Load, Serve, Update
+from treereduce.protocol.effects import Effect, Serve, Update
 from treereduce.protocol.members import Member, new_id
 from treereduce.protocol.node import Node
 from treereduce.protocol.orders import Peer, RunId
 from treereduce.runtime.folder import Credentials
 from treereduce.runtime.links import Links, Site
-from treereduce.runtime.loading import load_in_background
 from treereduce.runtime.reactor import Reactor
 
 CLOSED = "The cluster is closed. Start a new one with tr.Cluster(engines=n)."
@@ -96,7 +95,5 @@ class Session:
                 if effect.outcome is not None:
                     self.followers.pop(run, None)
                 follower(effect)
-            case Load():
-                load_in_background(self.reactor, effect)
             case Serve():
                 self.serve(effect)

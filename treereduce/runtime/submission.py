@@ -17,6 +17,8 @@ from treereduce.runtime.links import Frames
 from treereduce.runtime.run import name_of
 from treereduce.trace.events import Event
 
+STREAMED_BYTES = 1 << 20  # a smaller input travels whole and stays in memory
+
 Replicas = int | Literal["all"] | None
 Faults = Fault | Iterable[Fault | Iterable[Fault]]
 
@@ -90,13 +92,18 @@ def content_key(chunk: Chunk, payload: Payload) -> bytes:
     return digest.digest()
 
 
-def chunk_specs(chunks: list[Chunk], keys: dict[int, bytes]) -> tuple[ChunkSpec, ...]:
-    """A file chunk's descriptor has its files' identity, size and time of change, so it serves as a key."""
-    specs = []
+def chunk_specs(chunks: list[Chunk], keys: dict[int, bytes], far: bool = False) -> tuple[ChunkSpec, ...]:
+    """A file chunk's descriptor has its files' identity, size and time of change, so it serves as a key:
+    every desk of a cluster is on one host, where those prove a file the same.
+
+    `far` says that some engine is on another site. If none is, what is in memory stays in memory.
+    """
+    specs, large = [], sum(chunk.nbytes for chunk in chunks) >= STREAMED_BYTES
     for number, chunk in enumerate(chunks):
         descriptor = pickle.dumps(chunk)
         key = hashlib.sha256(descriptor).digest() if chunk.in_place and chunk.nbytes else keys.get(number)
-        specs.append(ChunkSpec(chunk.nbytes, chunk.in_place, chunk.describe(), descriptor, key))
+        streamed = large and (far or chunk.in_place)
+        specs.append(ChunkSpec(chunk.nbytes, chunk.in_place, chunk.describe(), descriptor, key, streamed))
     return tuple(specs)
 
 

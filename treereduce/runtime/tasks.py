@@ -10,17 +10,21 @@ import traceback
 import zlib
 from collections.abc import Callable, MutableSequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any
 
 from treereduce.errors import JobError, TreeReduceError
 from treereduce.jobs import Job
 from treereduce.jobs.evaluate import combine, map_chunk, split
 from treereduce.jobs.shipping import unpack_job
-from treereduce.protocol.effects import Abort, Compute, Effect, Proceed, Release
+from treereduce.protocol.effects import Abort, Compute, Effect, Fetch, Proceed, Release, Serve
 from treereduce.protocol.orders import Blob, RunId
 from treereduce.protocol.worker import Task, Worker
+from treereduce.runtime.depot import Depot
 from treereduce.runtime.links import Frames
 from treereduce.runtime.reactor import Reactor
+from treereduce.runtime.shelf import Shelf
+from treereduce.runtime.slices import Pull
 from treereduce.tables import Table, pack, unpack
 from treereduce.trace.phases import Sample
 
@@ -39,8 +43,16 @@ class Withdrawn(BaseException):
 class Evaluation:
     """One task, on its thread. It is the `Phases` that the job's evaluation reports to."""
 
-    def __init__(self, reactor: Reactor, compute: Compute, running: MutableSequence[int]) -> None:
-        self.compute = compute
+    def __init__(
+        self,
+        reactor: Reactor,
+        compute: Compute,
+        running: MutableSequence[int],
+        shelf: Shelf | None,
+        near: bool,
+    ) -> None:
+        """`shelf` is given for a streamed chunk."""
+        self.compute, self._shelf, self._near = compute, shelf, near
         self.proceed = threading.Semaphore(0)
         self.withdrawn = False
         self.thread: int | None = None  # set only while the job's own work is going on
@@ -72,9 +84,12 @@ class Evaluation:
         digest = 0
         if order.step.kind == "map":
             chunk = pickle.loads(order.chunk)
-            if order.in_place and not chunk.visible():
+            if order.in_place and not (self._near and chunk.visible()):
                 return self._fail(None)
-            tables = [map_chunk(job(), chunk, inputs[0] if inputs else None, self, final=order.final)]
+            payload = inputs[0] if inputs else None
+            if self._shelf and (payload := self._shelf.read(inputs[0])) is None:
+                return self._tell(Worker.chunk_spoilt)
+            tables = [map_chunk(job(), chunk, payload, self, final=order.final)]
         else:
             evaluated, partials = job(), [unpack(content) for content in inputs]
             if order.step.kind == "combine":
@@ -142,34 +157,50 @@ class Evaluation:
 
 
 class Tasks:
-    """`running` has the run being evaluated at 0 and its step at 2, to explain this process's death by."""
+    """`running` has the run being evaluated at 0 and its step at 2, to explain this process's death by.
+
+    `near` says that the engine is on the desk's site. Elsewhere no file is taken for the desk's, since a
+    host's name, a path and even an inode can be the same on two PCs.
+    """
 
     reactor: Reactor
 
-    def __init__(self, running: MutableSequence[int]) -> None:
-        self._running = running
+    def __init__(self, running: MutableSequence[int], folder: str | None, near: bool) -> None:
+        self._running, self._folder, self._near = running, folder, near
         self._pool = ThreadPoolExecutor(max_workers=256, thread_name_prefix="treereduce step")
         self._evaluations: dict[int, Evaluation] = {}
         self._closed = False
         self._jobs: dict[RunId, list[Job]] = {}
 
+    @cached_property
+    def _depot(self) -> Depot:
+        return Depot(self.reactor, self._folder)
+
     def handle(self, effect: Effect) -> None:
         match effect:
             case Compute():
-                evaluation = self._evaluations[effect.task] = Evaluation(self.reactor, effect, self._running)
+                shelf = self._depot.use(effect.run) if effect.inputs and effect.inputs[0].streamed else None
+                evaluation = Evaluation(self.reactor, effect, self._running, shelf, self._near)
+                self._evaluations[effect.task] = evaluation
                 self._pool.submit(self._run, evaluation, self._jobs.setdefault(effect.run, []))
             case Proceed(task):
                 self._evaluations[task].proceed.release()
             case Abort(task) if task in self._evaluations:
                 self._abort(self._evaluations[task])
+            case Fetch():
+                self._depot.fetch(effect)
+            case Serve(Pull() as pull, reply):
+                self._depot.serve(pull, reply)
             case Release(run):
                 self._jobs.pop(run, None)
+                self._depot.release(run)
 
     def close(self) -> None:
         self._closed = True
         for evaluation in list(self._evaluations.values()):
             self._abort(evaluation)
         self._pool.shutdown(wait=False)
+        self._depot.close()
 
     def _run(self, evaluation: Evaluation, unpacked: list[Job]) -> None:
         def job() -> Job:

@@ -101,7 +101,12 @@ FIELDS: Final[dict[str, dict[str, str]]] = {
         "bytes": "its size",
         "why": "chunk (to be mapped), replica, pair (up the tree), gather (inside a rank), copy or result",
     },
-    "arrive": {"id": "the transfer's name", "value": "which chunk or partial", "engine": "who now holds it"},
+    "arrive": {
+        "id": "the transfer's name",
+        "value": "which chunk or partial",
+        "engine": "who now holds it",
+        "carried": "for a chunk on disk, the bytes that crossed the link; 0 if its host had it (optional)",
+    },
     "lost": {"engine": "the dead engine", "steps": "the steps, finished or not, that must be done again"},
     "delay": {"what": "suspicion, verdict, adoption or election", "engine": "about whom", "seconds": "added"},
     "control": {"paused": "whether the run is paused", "pace": "seconds a phase", "why": "a text, or null"},
