@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -56,6 +57,18 @@ class Machine:
     def sh(self, script):
         return subprocess.check_output(self.command("sh", "-ec", script), text=True)
 
+    def drop(self, match):
+        """Drop the arriving packets that an nftables expression matches, until `Room.heal`."""
+        rules = (
+            "add table inet faults; add chain inet faults in { type filter hook input priority 0; };"
+            f"add rule inet faults in iif eth0 {match} counter drop"
+        )
+        self.sh(f"nft {shlex.quote(rules)}")
+
+    def dropped(self):
+        """How many packets `drop` has dropped."""
+        return sum(map(int, re.findall(r"counter packets (\d+)", self.sh("nft list ruleset"))))
+
     def power_off(self):
         """End every process here at once."""
         self._holder.stdin.close()
@@ -71,6 +84,7 @@ class PC(Machine):
         self.folder, self._room = room.folder / self.name, room
         for part in "home", "tmp":
             (self.folder / part).mkdir(parents=True)
+        (self.folder / "home" / ".bashrc").write_text("echo 'Welcome; mind the cables'\n")
         for file in "key", "key.pub":
             shutil.copy(room.folder / file, self.folder)
         self.environment = {"HOME": room.folder / "home", "TMPDIR": room.folder / "tmp"}
@@ -93,10 +107,16 @@ class PC(Machine):
     def treereduce(self, *arguments, python=sys.executable):
         """Start the command line on this PC. Its two output streams are piped as one."""
         environment = [f"{name}={value}" for name, value in self.environment.items()]
-        main = "from treereduce.cli import main; main()"
         return psutil.Popen(
             self.command(
-                "env", "-i", f"PATH={os.environ['PATH']}", *environment, python, "-c", main, *arguments
+                "env",
+                "-i",
+                f"PATH={os.environ['PATH']}",
+                *environment,
+                python,
+                "-m",
+                "treereduce",
+                *arguments,
             ),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -113,14 +133,6 @@ class PC(Machine):
                 if here and "python" in Path(process.exe()).name:
                     found.append(process)
         return found
-
-    def drop(self, match):
-        """Drop the arriving packets that an nftables expression matches, until `Room.heal`."""
-        rules = (
-            "add table inet faults; add chain inet faults in { type filter hook input priority 0; };"
-            f"add rule inet faults in iif eth0 {match} drop"
-        )
-        self.sh(f"nft {shlex.quote(rules)}")
 
     def unplug(self):
         """Cut its link at the switch, with no sign to either end, until `Room.heal`."""
@@ -145,6 +157,7 @@ class Room:
             )
             self.switch = self._own(Machine("ip link add lan up type bridge"))
             self.head = self._own(Machine())
+            self.head.address = HEAD_ADDRESS
             self._plug(self.head, "head", HEAD_ADDRESS)
             self.pcs = [self._own(PC(self, number)) for number in range(1, self._count + 1)]
             self._bridges = dict.fromkeys(self.pcs, "lan")
@@ -191,7 +204,7 @@ class Room:
     # Faults
 
     def partition(self, one, other):
-        """Keep two groups of PCs from talking. The head reaches both."""
+        """Keep two groups of machines from talking. The head reaches both, unless it is in one."""
         for pcs, strangers in (one, other), (other, one):
             for pc in pcs:
                 pc.drop(f"ip saddr {{ {', '.join(stranger.address for stranger in strangers)} }}")
@@ -200,7 +213,7 @@ class Room:
         """Drop this share of the packets that reach each machine, the head too."""
         for machine in self.head, *self.pcs:
             machine.sh("ip link set eth0 gso_max_segs 1")  # or a "packet" is up to 64 KB
-            PC.drop(machine, f"numgen random mod 100 lt {percent}")
+            machine.drop(f"numgen random mod 100 lt {percent}")
 
     def heal(self):
         for machine in self.head, *self.pcs:

@@ -4,7 +4,6 @@ because bytecode of another Python version crashes the interpreter that loads it
 import shutil
 import sys
 import tempfile
-from importlib import metadata
 from typing import Any, Literal, NamedTuple
 
 import psutil
@@ -55,6 +54,8 @@ def usual_engines() -> int:
 
 
 def _version(package: str) -> str | None:
+    from importlib import metadata  # slow to import, and a cluster on one machine needs none of this
+
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

@@ -146,6 +146,8 @@ class Cluster:
             raise ClusterError(
                 f"The engines were not ready within {sources.patience_s:g} s. Try fewer of them."
             )
+        if sources.launcher:
+            sources.launcher.tidy()
 
     def __enter__(self) -> Self:
         return self
@@ -319,6 +321,12 @@ class Cluster:
     # Engines and the network
 
     @property
+    def listens(self) -> str | None:
+        """The address and port at which PCs can join, or None if they cannot."""
+        ticket = self._head.ticket()
+        return ticket.place if ticket else None
+
+    @property
     def ticket(self) -> Ticket:
         """What a PC needs for `treereduce join`. As a cell's value it shows the line to hand out."""
         if self._session.ended:
@@ -328,7 +336,7 @@ class Cluster:
                 "No PC can join this cluster. Start one with listen=True, "
                 "or with listen='127.0.0.1' to rehearse on this machine."
             )
-        return ticket
+        return dataclasses.replace(ticket, show=lambda: widgets().show_cluster(self, ticket=True))
 
     @property
     def skipped(self) -> dict[str, str]:

@@ -44,7 +44,7 @@ class Launcher:
         folder = self._folder = Path(tempfile.mkdtemp(prefix="launch-", dir=state))
         (folder / "log").mkdir()
         write_private(folder / "order.json", json.dumps({"ticket": ticket.text, "engines": 1}))
-        launcher.profile_dir = launcher.work_dir = str(folder)
+        launcher.profile_dir = str(folder)
         launcher.engine_cmd = [
             sys.executable,
             "-P",
@@ -73,5 +73,9 @@ class Launcher:
         if isinstance(self._launcher, ipyparallel.BatchSystemLauncher) and self._launcher.running:
             with contextlib.suppress(OSError, subprocess.SubprocessError):
                 self._launcher.stop()
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Delete the ticket and the logs, which have served once every engine has joined."""
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)

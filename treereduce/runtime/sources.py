@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from treereduce.errors import UsageError, whole_number
 from treereduce.protocol.gossip import Detector
+from treereduce.runtime.checks import usual_engines
 from treereduce.runtime.guests import Guests
 from treereduce.runtime.host import START_S
 from treereduce.runtime.hosts import MAX_ENGINES, Hosts, read_hosts
@@ -78,6 +79,7 @@ class Sources:
             self.guests = Guests(client)
             self.awaited, interface = len(self.guests.ids), self.guests.interface
         else:
+            count = usual_engines() if listen and engines is None else count  # as many as the ports allow
             self.here = self.awaited = whole_number("engines", count, least=int(not listen), most=MAX_ENGINES)
             interface = interface or (interface_for(True) if listen else None)
         far = interface is not None and not is_loopback(interface)

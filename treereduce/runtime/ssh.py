@@ -60,7 +60,8 @@ class Sender(ShellCommandSend):  # type: ignore[misc]
         done = subprocess.run(cmd, input=input.encode(), capture_output=True, timeout=COMMAND_S)
         self.complaint = " ".join(done.stderr.decode(errors="replace").splitlines()[-2:])[-400:].rstrip(". ")
         done.check_returncode()
-        return done.stdout.decode(errors="replace")
+        output = done.stdout.decode(errors="replace")
+        return output[max(0, output.find("OS-WIN-CMD=")) :]  # a greeting would confuse its test of the shell
 
 
 class Login:

@@ -5,7 +5,8 @@ import binascii
 import hashlib
 import re
 import secrets
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import zmq
 from zmq.utils import z85
@@ -38,6 +39,7 @@ class Ticket:
     interface: str
     port: int
     secret: bytes
+    show: Callable[[], None] | None = field(default=None, compare=False)  # set by `Cluster.ticket`
 
     @property
     def keys(self) -> Keys:
@@ -71,6 +73,9 @@ class Ticket:
         if code[SECRET_BYTES:] != ticket._checksum:
             raise UsageError("This ticket has a mistake in it. Compare it with the one that was handed out.")
         return ticket
+
+    def _ipython_display_(self) -> None:
+        self.show() if self.show else print(self)
 
     def __repr__(self) -> str:
         return f"<Ticket to {self.place}; its .text has the key>"

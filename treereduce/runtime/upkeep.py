@@ -47,15 +47,12 @@ def reset(session: Session) -> None:
     """The engines of a PC that is off or out of reach are left as they are."""
     session.call(TRACKER, faults.heal())  # its answer also brings the news of every earlier fault
     for engine in _engines_in_reach(session):
-        if engine.exit:
-            continue
-        if engine.fault in ("kill", "power_cut") or engine.state == "dead":
-            session.call(TRACKER, faults.kill(engine.id))
-            continue
-        if engine.fault == "freeze":
-            session.call(TRACKER, faults.thaw(engine.id))
-        if engine.slowdown > 1:
-            session.call(TRACKER, faults.slow(engine.id, 1))
+        try:
+            for cure in _cures(engine):
+                session.call(TRACKER, cure)
+        except ClusterError:
+            if session.ended or engine.id in {other.id for other in _engines_in_reach(session)}:
+                raise
     gone: dict[Peer, tuple[int | None, ...]] = {}
     for engine in _engines_in_reach(session):
         if engine.exit and engine.warden is not None and session.members[engine.warden].kind == "host":
@@ -64,6 +61,15 @@ def reset(session: Session) -> None:
     session.wait_until(
         lambda: all(e.exit or e.state == "alive" for e in _engines_in_reach(session)), REJOIN_S
     )
+
+
+def _cures(engine: Member) -> list[faults.Fault]:
+    if engine.exit:
+        return []
+    if engine.fault in ("kill", "power_cut") or engine.state == "dead":
+        return [faults.kill(engine.id)]
+    thaw = [faults.thaw(engine.id)] if engine.fault == "freeze" else []
+    return [*thaw, faults.slow(engine.id, 1)] if engine.slowdown > 1 else thaw
 
 
 def _engines_in_reach(session: Session) -> list[Member]:

@@ -46,10 +46,22 @@ def _engines(cluster: Any) -> list[dict[str, Any]]:
     ]
 
 
+def _facts(cluster: Any) -> dict[str, Any]:
+    return {"engines": _engines(cluster), "skipped": list(cluster.skipped.items()), "door": cluster.listens}
+
+
+def _join_line(cluster: Any) -> str:
+    return f"treereduce join {cluster.ticket.text}"
+
+
 class ClusterLink(Link):
     """Looks at the engines a few times a second while the cluster is open, and reports changes."""
 
-    commands: ClassVar = CLUSTER_COMMANDS | {"hello": Command(lambda link: link.report(), changes=False)}
+    commands: ClassVar = CLUSTER_COMMANDS | {
+        "hello": Command(lambda link: link.report(), changes=False),
+        # An answer to a click is part of no output and of no widget's state, so no notebook saves it.
+        "ticket": Command(lambda link: _join_line(link.cluster), changes=False),
+    }
 
     def __init__(self, cluster: Any) -> None:
         super().__init__("cluster", cluster)
@@ -67,7 +79,7 @@ class ClusterLink(Link):
 
     def report(self, *, only_news: bool = False) -> None:
         """Tell the views how things are."""
-        state = {"state": self.cluster.state, "engines": _engines(self.cluster)}
+        state = {"state": self.cluster.state, **_facts(self.cluster)}
         if not only_news or state != self._reported:
             self._reported = state
             self.post(frame=state)
@@ -89,10 +101,10 @@ def cluster_view(cluster: Any) -> ClusterLink:
     return _links[cluster]
 
 
-def show_cluster(cluster: Any) -> None:
-    """Display the same view as HTML, which a saved notebook keeps as a table."""
+def show_cluster(cluster: Any, *, ticket: bool = False) -> None:
+    """Display the same view as HTML, which a saved notebook keeps as a table, and without the ticket."""
     if not in_kernel():
-        print(repr(cluster))
+        print(_join_line(cluster) if ticket else repr(cluster))
         return
     engines = _engines(cluster)
     rows = [
@@ -101,5 +113,5 @@ def show_cluster(cluster: Any) -> None:
     ]
     head = "".join(f"<th>{column}</th>" for column in [*COLUMNS, "load"])
     table = f"<table>{''.join(f'<tr>{row}</tr>' for row in [head, *rows])}</table>"
-    html = embed("cluster", cluster_view(cluster).key, {"engines": engines}, table)
+    html = embed("cluster", cluster_view(cluster).key, _facts(cluster) | {"ticket": ticket}, table)
     display({"text/html": html, "text/plain": repr(cluster)}, raw=True)

@@ -1,44 +1,72 @@
-// A cluster's view of itself: a card for each engine, with its host, state and load.
-import { button, h, menuButton, refill, setProperties, setText } from "./dom.js";
+// A cluster's view of itself: a card for each engine, with its host, state and load; and the ticket.
+import { button, fill, h, menuButton, refill, setProperties, setText } from "./dom.js";
 import { STRUCK, engineButtons, networkItems, upkeepItems } from "./faults.js";
 import { Shell } from "./shell.js";
 
 export class ClusterView {
-  engines = [];
+  facts = { engines: [], skipped: [] };
 
   constructor(style, key) {
     this.shell = new Shell(style, key, { onChange: () => {}, onLink: (link) => this.connect(link) });
-    const up = () => this.engines.filter(({ state }) => state !== "dead").map(({ id }) => id);
+    const up = () => this.facts.engines.filter(({ state }) => state !== "dead").map(({ id }) => id);
     this.status = h("b.status");
     this.grid = h("div.cards");
     const network = menuButton("Network", () => networkItems(this.shell, up()));
+    this.ticketButton = button("Show ticket", () => this.showTicket(this.ticket.hidden));
+    this.ticket = h("div.ticket", { role: "group", "aria-label": "Ticket", hidden: "" });
+    this.skipped = h("div.skipped", { role: "group", "aria-label": "PCs left out" });
     this.controls = h(
       "div.row",
       {},
+      this.ticketButton,
       network,
       upkeepItems(this.shell).map((item) => button(...item)),
     );
     const title = h("div.title", {}, h("b", {}, "Cluster"), this.status);
-    this.shell.app.append(
-      h("div.body", {}, h("div.row", {}, title, this.shell.notice, this.controls), this.grid),
-    );
+    const top = h("div.row", {}, title, this.shell.notice, this.controls);
+    this.shell.app.append(h("div.body", {}, top, this.ticket, this.grid, this.skipped));
     Object.assign(this.shell.app, { role: "region", ariaLabel: "Cluster" });
   }
 
   connect(link) {
-    if (!link) return this.show(this.engines, null);
-    link.addEventListener("frame", ({ detail: { frame } }) => this.show(frame.engines, frame.state));
+    if (!link) return this.show(this.facts, null);
+    link.addEventListener("frame", ({ detail: { frame } }) => this.show(frame, frame.state));
     link.ask("hello").catch(() => {});
   }
 
   // What an output was saved with is older than anything that the kernel has said.
-  load({ engines }) {
-    if (!this.state) this.show(engines, null);
+  load(facts) {
+    this.opensTicket = facts.ticket;
+    this.show(this.state ? this.facts : facts, this.state ?? null);
   }
 
-  show(engines, state) {
-    Object.assign(this, { engines, state });
+  async showTicket(wanted) {
+    const line = wanted && (await this.shell.link?.ask("ticket").catch(() => null));
+    setProperties(this.ticket, { hidden: !line });
+    setText(this.ticketButton, line ? "Hide ticket" : "Show ticket");
+    if (!line) return fill(this.ticket);
+    const copy = async () => {
+      getSelection().selectAllChildren(code);
+      await navigator.clipboard?.writeText(line); // there is none on a page served by plain HTTP
+      if (navigator.clipboard) this.shell.tell("Copied ✓", "done");
+    };
+    const code = h("code", {}, line);
+    const where = this.facts.door.startsWith("127.") ? "in a terminal on this machine" : "on each PC";
+    const hint = `Run this ${where}. Whoever has it can run code on every machine of the cluster.`;
+    fill(this.ticket, code, h("div.row", {}, button("Copy", copy), h("span.hint", {}, hint)));
+  }
+
+  show(facts, state) {
+    Object.assign(this, { facts, state });
+    const { engines, skipped = [], door } = facts;
     const live = Boolean(state) && state !== "closed";
+    setProperties(this.ticketButton, { hidden: !door });
+    if (!live || this.opensTicket) this.showTicket(live);
+    if (live) this.opensTicket = false;
+    setProperties(this.skipped, { hidden: !skipped.length });
+    refill(this.skipped, skipped, () =>
+      skipped.map(([pc, why]) => h("div", {}, h("b", {}, `${pc} is left out. `), why)),
+    );
     const alive = `${engines.filter((engine) => engine.state === "alive").length} of ${engines.length} alive`;
     setText(
       this.status,
