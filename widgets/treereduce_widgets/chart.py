@@ -60,7 +60,7 @@ class Arrow(NamedTuple):
 class Note(NamedTuple):
     """A few words at one place on the chart."""
 
-    row: int
+    row: float
     t: float
     text: str
 
@@ -93,8 +93,8 @@ class Chart:
             if outage.engine in self.rows:
                 self._add_outage(outage)
         self._add_reigns()
-        self.notes += [
-            Note(self.rows.get(mark.engine, 0) if mark.engine is not None else 0, mark.start, mark.label)
+        self.notes += [  # above the bars, which go on under a mark
+            Note((0 if mark.engine is None else self.rows[mark.engine]) - 0.45, mark.start, mark.label)
             for mark in timeline.marks
             if mark.label and (mark.engine is None or mark.engine in self.rows)
         ]

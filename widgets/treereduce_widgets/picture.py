@@ -51,7 +51,7 @@ def svg(timeline: Timeline) -> str:
     def x(t: float) -> int:
         return round(LEFT + t / span * (WIDTH - LEFT - RIGHT))
 
-    def y(row: int) -> float:
+    def y(row: float) -> float:
         return TOP + pitch * (row + 0.5)
 
     def outline(box: Box) -> str:

@@ -224,7 +224,8 @@ export class Dashboard {
   frame(time) {
     this.request = null;
     const { store, playhead, live } = this;
-    if (!store || !this.inSight) return;
+    // A view that has just left the page has no style, and `inSight` hears of that only after this frame.
+    if (!store || !this.inSight || !this.shell.app.isConnected) return;
     if (this.body.hidden) {
       this.loading.remove();
       this.body.hidden = false;

@@ -45,10 +45,9 @@ export function setProperties(element, properties) {
 // Rebuild an element's children only when `signature` changes, so focus and selection survive.
 export function refill(element, signature, build) {
   const text = JSON.stringify(signature);
-  if (element.signature === text) return false;
+  if (element.signature === text) return;
   element.signature = text;
   fill(element, build());
-  return true;
 }
 
 // A menu under `anchor`. Items are [text, action, accessible name]. Escape or a click elsewhere closes it.

@@ -9,7 +9,7 @@ export class Narrator {
     this.dashboard = dashboard;
     this.headline = h("div.headline", { "aria-live": "polite" });
     this.outages = h("div.outages", { role: "list", "aria-label": "Outages" });
-    this.log = h("div.log", { role: "group", "aria-label": "Story" });
+    this.log = h("div.log", { role: "group", "aria-label": "Story" }, h("div"));
     this.printed = h("div.printed");
   }
 
@@ -26,13 +26,9 @@ export class Narrator {
       this.headline.dataset.tone = lines.at(-1)?.tone;
       return lines.map(({ text }) => text).join(" ");
     });
-    if (
-      refill(this.log, count, () =>
-        store.lines.slice(Math.max(0, count - MOST_LINES), count).map((line) => this.entry(line)),
-      )
-    ) {
-      this.log.scrollTop = this.log.scrollHeight;
-    }
+    refill(this.log.firstChild, count, () =>
+      store.lines.slice(Math.max(0, count - MOST_LINES), count).map((line) => this.entry(line)),
+    );
     this.updateOutages(store, t);
     const prints = store.prints.filter(({ start }) => start <= t);
     refill(this.printed, prints.length, () =>
