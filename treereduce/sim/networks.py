@@ -26,14 +26,17 @@ class Lan:
 
     mbps: megabits a second of each link, shared equally among the transfers on it.
     latency: seconds that a message takes one way.
+    overhead: seconds of its links' time that a transfer takes besides its bytes, as a shuffle's many do.
     """
 
     mbps: float = 100
     latency: float = 0.0002
+    overhead: float = 0.0002
 
     def __post_init__(self) -> None:
         real_number("mbps", self.mbps, least=0.001)
         real_number("latency", self.latency, most=0.5)
+        real_number("overhead", self.overhead, most=0.5)
 
     def host(self, engine: Peer) -> str:
         """The name of an engine's machine."""

@@ -45,7 +45,7 @@ def simulate(
     workload: Workload | None = None,
     network: Lan | None = None,
     like: Viewable | Calibration | None = None,
-    spread: float = 0,
+    spread: float | None = None,
     departures: float = 0,
     arrivals: float = 0,
     detector: Detector | None = None,
@@ -77,8 +77,8 @@ def simulate(
 
     input_bytes: by default one 64 MB chunk for each engine.
     workload, network: see `tr.sim.Workload`, and `tr.sim.Lan`, `OneMachine` and `TransitStub`.
-    like: a real run, from whose trace the three above are calibrated unless they are given.
-    spread: how much the engines' speeds differ: the standard deviation of their logarithm.
+    spread: how much the engines' speeds differ: the standard deviation of their logarithm. By default 0.
+    like: a real run, from whose trace the four above are calibrated unless they are given.
     departures: the rate at which each engine vanishes, so 1/3600 is a mean life of an hour.
     arrivals: the rate of new engines for each one at the start. Equal rates keep their number steady.
     detector: the failure detector's settings; by default the preset's.
@@ -90,8 +90,8 @@ def simulate(
     The other options are those of `Cluster.submit`.
     """
     engines, seed = whole_number("engines", engines, most=MAX_RANKS), whole_number("seed", seed, least=0)
-    workload, network, total = _models(like, workload, network, input_bytes, engines)
-    machines = Machines(workload, network, real_number("spread", spread, most=2), seed)
+    workload, network, total, spread = _models(like, workload, network, input_bytes, spread, engines)
+    machines = Machines(workload, network, spread, seed)
     design, pace = preset_of(preset), real_number("pace", pace or 0, most=LONGEST_PACE_S)
     detector = _checked("detector", detector, Detector) or design.detector
     switches = steal, backup_tasks, copy_partials
@@ -140,6 +140,7 @@ def _models(
     workload: Workload | None,
     network: Lan | None,
     input_bytes: float | None,
+    spread: float | None,
     engines: int,
 ) -> Calibration:
     if like is None:
@@ -151,6 +152,7 @@ def _models(
         round(
             real_number("input_bytes", usual.input_bytes if input_bytes is None else input_bytes, most=1e16)
         ),
+        real_number("spread", usual.spread if spread is None else spread, most=2),
     )
 
 

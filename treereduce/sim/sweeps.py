@@ -51,6 +51,17 @@ class Sweep:
     def _repr_html_(self) -> Any:
         return self.table._repr_html_()
 
+    def where(self, **labels: Any) -> "Sweep":
+        """The runs in which these parameters had these values, as in `where(topology="tree")`."""
+        table = self.table
+        for name, label in labels.items():
+            if name not in self.axes:
+                raise UsageError(f"{name} was not swept. The parameters are {', '.join(self.axes)}.")
+            if label not in (known := self.table[name].unique().tolist()):
+                raise UsageError(f"No run had {name}={label!r}. The values are {known}.")
+            table = table[table[name] == label]
+        return Sweep(table, [axis for axis in self.axes if axis not in labels] or self.axes, self.simulated)
+
     def means(self, metric: str = "seconds") -> Any:
         """For each combination: the mean, its 95% confidence interval, and the runs behind it or failed."""
         if metric not in self.table.columns or metric in (*self.axes, "repeat", "state"):

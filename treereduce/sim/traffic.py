@@ -28,7 +28,7 @@ class SharedLink:
         self._serials = count()
         self._awaited = -1
 
-    def carry(self, nbytes: int, then: Then) -> None:
+    def carry(self, nbytes: float, then: Then) -> None:
         self._catch_up()
         heapq.heappush(self._transfers, (self._served + nbytes, next(self._serials), then))
         self._await_next()
@@ -86,7 +86,7 @@ class Traffic:
         for link in links:
             if link not in self._links:
                 self._links[link] = SharedLink(self._world, link[2])
-            self._links[link].carry(nbytes, carried)
+            self._links[link].carry(nbytes + self._network.overhead * link[2], carried)
 
     def _end(self, source: Process, target: Process) -> None:
         queue = self._queues.pop((source, target))

@@ -1,9 +1,12 @@
 """What a simulated job costs. It has no data: only sizes and times."""
 
+from bisect import bisect
 from dataclasses import dataclass
+from itertools import chain
+from math import log
 from typing import NamedTuple
 
-from treereduce.errors import real_number
+from treereduce.errors import UsageError, real_number
 from treereduce.plan import Step
 from treereduce.protocol.orders import Blob
 from treereduce.sim.world import Evaluated
@@ -25,6 +28,8 @@ class Workload:
     map_s_per_mb: seconds to map a megabyte of input.
     keys_per_mb, growth: m megabytes hold keys_per_mb × m^growth distinct keys (Heaps' law). A growth of
         0 is a fixed set of keys, text has about 0.5, and 1 means that no key comes twice.
+    key_factors: corrections to that law as (megabytes, factor). Between two the factor is interpolated,
+        and beyond the ends it stays. Calibration fills them in.
     bytes_per_key, table_bytes: a partial's size is table_bytes + keys × bytes_per_key.
     sort_s_per_key, merge_s_per_key, reduce_s_per_key: seconds for each key that enters that phase.
     step_s: seconds that any step takes besides.
@@ -41,10 +46,21 @@ class Workload:
     reduce_s_per_key: float = 0.5e-6
     step_s: float = 0.001
     jitter: float = 0.02
+    key_factors: tuple[tuple[float, float], ...] = ()
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            real_number(name, value, most=1 if name in ("growth", "jitter") else 1e12)
+            if name != "key_factors":
+                real_number(name, value, most=1 if name in ("growth", "jitter") else 1e12)
+        try:
+            factors = [(size, factor) for size, factor in self.key_factors]
+        except (TypeError, ValueError):
+            raise UsageError(
+                f"key_factors takes pairs of megabytes and a factor, not {self.key_factors!r}."
+            ) from None
+        for number in chain.from_iterable(factors):
+            real_number("Each number in key_factors", number, least=1e-9, most=1e12)
+        object.__setattr__(self, "key_factors", tuple(sorted(factors)))
 
     @property
     def s_per_key(self) -> float:
@@ -53,7 +69,17 @@ class Workload:
 
     def keys(self, input_bytes: float) -> float:
         """How many distinct keys that much input has."""
-        return self.keys_per_mb * float((input_bytes / MB) ** self.growth) if input_bytes else 0.0
+        megabytes = input_bytes / MB
+        return (
+            self.keys_per_mb * float(megabytes**self.growth) * self._factor(megabytes) if megabytes else 0.0
+        )
+
+    def _factor(self, megabytes: float) -> float:
+        factors, place = self.key_factors, bisect(self.key_factors, megabytes, key=lambda pair: pair[0])
+        if not 0 < place < len(factors):
+            return factors[min(place, len(factors) - 1)][1] if factors else 1.0
+        (small, before), (large, after) = factors[place - 1 : place + 1]
+        return before + (after - before) * log(megabytes / small) / log(large / small)
 
     def partial_bytes(self, keys: float) -> int:
         """The size of a partial with that many keys."""
