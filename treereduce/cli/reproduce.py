@@ -20,7 +20,7 @@ def reproduce(
     """Simulate the papers' experiments, and report how far each claim holds."""
     from tqdm import tqdm
 
-    from treereduce.sim.papers import EXPERIMENTS
+    from treereduce.sim.papers import EXPERIMENTS, carry_out
     from treereduce.trace.trace import write_text
     from treereduce.trace.view import widgets
 
@@ -29,10 +29,9 @@ def reproduce(
         raise UsageError(f"There is no experiment {unknown[0]!r}. Choose from {', '.join(EXPERIMENTS)}.")
     if report.is_dir() or not report.parent.is_dir() or not os.access(report.parent, os.W_OK):
         raise UsageError(f"Cannot write {report}. Name a file in a folder that exists and can be written to.")
-    findings = []
-    for name in (bar := tqdm([name for name in EXPERIMENTS if name in (only or EXPERIMENTS)], leave=False)):
-        bar.set_description(name)
-        findings += EXPERIMENTS[name](repeats)
+    names = [name for name in EXPERIMENTS if name in (only or EXPERIMENTS)]
+    found = dict(tqdm(carry_out(names, repeats), "experiments", len(names), leave=False, disable=None))
+    findings = [finding for name in names for finding in found[name]]
     write_text(report, widgets().report_page(findings))
     for finding in findings:
         print(f"{finding.verdict:<16}{finding.title} ({finding.source})")

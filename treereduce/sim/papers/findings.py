@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 
 class Finding(NamedTuple):
-    """`checks` are the parts of the claim, each with whether it held. `figures` have captions."""
+    """`checks` are the parts of the claim, each with whether it held. `figures` have captions.
+
+    `causes` says which mechanisms of the model lie behind the figures.
+    """
 
     title: str
     source: str
@@ -14,6 +17,7 @@ class Finding(NamedTuple):
     assumptions: Sequence[str]
     checks: dict[str, bool]
     figures: Sequence[tuple[str, Any]] = ()
+    causes: Sequence[str] = ()
 
     @property
     def verdict(self) -> str:

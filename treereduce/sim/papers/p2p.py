@@ -22,6 +22,12 @@ ASSUMPTIONS = (
     "Workers reduce along our tree, with stealing, backup tasks and copied partials. Without failover, a "
     "master's death makes the job start again at once, from the replicas of its input.",
 )
+CAUSES = (
+    "The input takes 144 s to leave the user's link, however many nodes there are.",
+    "A chunk takes 6 minutes to map. Each one that is lost near the end adds that much again, and with a "
+    "chunk for each of 100 nodes, every loss is near the end.",
+    "Without failover, the job needs one master to live through all of it, which a long job seldom gets.",
+)
 
 
 def _run(engines: int, rate: float, failover: bool, seed: int) -> SimulatedRun:
@@ -73,10 +79,13 @@ def departures(repeats: int) -> list[Finding]:
         ),
     }
     claim = (
-        "The framework works in a P2P network whose nodes leave, “while maintaining good computational "
-        "efficiency and scalability”. A backup master resumes the job from its latest checkpoint."
+        "The framework “could have a wide application in P2P network systems while maintaining good "
+        "computational efficiency and scalability”. When a master fails, “the MapReduce job starts from the "
+        "latest checkpoint” on a backup. The text gives no number, so the tests of “good” below are ours."
     )
-    figures = [("Jobs done in a minute", runs.plot(speed)), ("Efficiency", runs.plot("efficiency"))]
-    return [
-        Finding("Nodes that leave", "Ren and Lee 2009, Figure 4", claim, ours, ASSUMPTIONS, checks, figures)
+    figures = [
+        (f"Jobs done in a minute, with {label}", runs.where(failover=label).plot(speed))
+        for label in (WITH, WITHOUT)
     ]
+    source = "Ren and Lee 2009, Figure 4"
+    return [Finding("Nodes that leave", source, claim, ours, ASSUMPTIONS, checks, figures, CAUSES)]

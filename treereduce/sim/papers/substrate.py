@@ -42,7 +42,7 @@ def pastry(repeats: int) -> list[Finding]:
         {"nodes": nodes, "source": "published", "hops": hops} for nodes, hops in PUBLISHED_HOPS.items()
     ]
     assumptions = [
-        "As published: b = 4, a leaf set of 16, a neighbourhood of 32, and nodes at random points of a plane.",
+        "As published: b = 4, a leaf set of 16, a neighbourhood of 32, and nodes at random on a plane.",
         "Nodes join one by one through the production protocol. A newcomer chooses among the nodes that its "
         "join gathers, and does not go on to ask each for its tables, as the published one does.",
     ]
@@ -62,13 +62,13 @@ def pastry(repeats: int) -> list[Finding]:
         "Pastry's route stretch",
         PASTRY,
         "Routes are 30% to 40% longer than the direct line.",
-        [f"{stretch - 1:.0%} longer among {nodes:,} nodes." for nodes, stretch in ours["stretch"].items()],
+        [f"{stretch - 1:.1%} longer among {nodes:,} nodes." for nodes, stretch in ours["stretch"].items()],
         assumptions,
         {
             f"{nodes:,} nodes: from 30% to 40%": 1.3 <= stretch <= 1.4
             for nodes, stretch in ours["stretch"].items()
         },
-        [("Length of a route over the direct line", _table(rows, "nodes").plot("stretch"))],
+        causes=["Any excess probably comes from the simpler join, which finds fewer near entries."],
     )
     return [hops_found, stretch_found]
 

@@ -18,22 +18,23 @@ from treereduce.trace.events import PHASES
 SOURCE = "Tang and He 2015"
 PAIRS = [(1, 0), (2, 0), (3, 2), (4, 0), (5, 4)]
 WORKERS, FAILURES = (8, 16, 24, 32, 40), (0, 5, 10, 15, 20)
-MAP_S_PER_MB = 1.0
-TREE, HADOOP, PATIENT, BITDEW = "tree", "Hadoop-style, 30 s", "Hadoop-style, 600 s", "BitDew-style"
+MAP_S_PER_MB, OTHER_MAP_S_PER_MB = 1.0, (0.25, 2.0, 4.0)
+TREE, HADOOP, PATIENT, BITDEW = "tree", "Hadoop-style (30 s)", "Hadoop-style (600 s)", "BitDew-style"
 DESIGNS = {
     TREE: presets.paper(),
     HADOOP: presets.hadoop(timeout=30),
     PATIENT: presets.hadoop(timeout=600),
     BITDEW: presets.bitdew(),
 }
-# The paper does not say whether its times include distributing the input, so both are shown.
-CLOCKS = {False: "from submission", True: "with the input already on the workers"}
+CLOCKS = {False: "from submission", True: "input already on the workers"}
 ASSUMPTIONS = (
     "From the paper: 5 GB, 64 MB chunks, 3 replicas, equal PCs on 100 Mbps, and one more PC as the master.",
-    f"Ours: mapping takes {MAP_S_PER_MB:g} s a megabyte in every design; m megabytes have 15,000 × √m distinct "
-    "words of 20 bytes; sorting, merging and reducing take 2 µs a word; a step's time varies by 2%.",
-    "The rivals are models of their designs on our scheduler, each with one reducer and a combiner. They have "
-    "no JVM start, disk or task slots, and Hadoop's early rerun after failed fetches is left out.",
+    f"Ours: mapping takes {MAP_S_PER_MB:g} s a megabyte in every design; m megabytes have 15,000 × √m "
+    "distinct words of 20 bytes; sorting, merging and reducing take 2 µs a word; steps vary in time by 2%.",
+    "The rivals are models of their designs on our scheduler, each with one reducer and a combiner. They "
+    "have no JVM start, disk or task slots, and Hadoop's early rerun after failed fetches is left out.",
+    "The paper does not say whether its times include distributing the input, so we show both. With the "
+    "input already on the workers, every design has its 3 replicas in place before the clock starts.",
     "The tree's chunks go to 3 workers each, as in the paper's test, and not to all.",
     "The paper's plots are not in our copy, so only its words and its one number can be compared.",
 )
@@ -51,8 +52,9 @@ def six_ranks(repeats: int) -> list[Finding]:
     finding = Finding(
         "Six ranks: who sends to whom, and when",
         f"{SOURCE}, Figures 3 and 4",
-        "Rank 3 sends to 2, and 2 to 0. Rank 4 receives from 5, must wait, and then sends to 0. Every rank, "
-        "the master too, runs Map, Sort, Merge and Reduce.",
+        "Process 3 sends to 2, and 2 to 0. Process 4 receives from 5 and then “must wait”, until process 0 "
+        "is free. “Every node, including the master at rank 0, takes part in the four computations Map, "
+        "Sort, Merge and Reduce.”",
         [
             f"The transfers were {', '.join(f'{source}→{target}' for source, target in sent)}.",
             f"Rank 4 held its partial for {waited_s:.1f} s before rank 0 took it.",
@@ -105,7 +107,7 @@ def _sweep(over: dict[str, Any], repeats: int, loaded: bool, **fixed: Any) -> tu
 def more_workers(repeats: int) -> list[Finding]:
     """Figure 5."""
     designs = {TREE: DESIGNS[TREE], "Hadoop-style": presets.hadoop(), BITDEW: DESIGNS[BITDEW]}
-    ours, checks, figures = [], {}, []
+    ours, checks, figures = [], dict[str, bool](), []
     for loaded, clock in CLOCKS.items():
         runs, metric = _sweep({"engines": WORKERS, "design": designs}, repeats, loaded)
         times = runs.means(metric).pivot(index="engines", columns="design", values="mean")
@@ -125,10 +127,18 @@ def more_workers(repeats: int) -> list[Finding]:
         }
         figures.append((f"Time, {clock}", runs.plot(metric)))
     claim = (
-        "From 8 to 40 workers the time falls. The reducers of Hadoop and BitDew-MapReduce are under too much "
-        "pressure; Tree-MapReduce is more efficient than BitDew-MapReduce, and close to Hadoop."
+        "“As the number of nodes grows, the time falls. In Hadoop and BitDew-MapReduce the Reduce nodes are "
+        "under too much pressure, whereas Tree-MapReduce spreads the merging over more nodes: it is more "
+        "efficient than BitDew-MapReduce, and close to Hadoop.”"
     )
-    return [Finding("8 to 40 workers", f"{SOURCE}, Figure 5", claim, ours, ASSUMPTIONS, checks, figures)]
+    causes = (
+        "5 GB take 400 s to leave the master's link. The tree and BitDew-style map meanwhile, but "
+        "Hadoop-style starts only when the last replica is in place.",
+        "Word counts are small beside their text, so relieving the one reducer saves the tree only seconds.",
+        "The time falls in steps, as 79 chunks do not divide evenly: 32 workers need 3 turns, and 40 need 2.",
+    )
+    source = f"{SOURCE}, Figure 5"
+    return [Finding("8 to 40 workers", source, claim, ours, ASSUMPTIONS, checks, figures, causes)]
 
 
 def failures(repeats: int) -> list[Finding]:
@@ -137,16 +147,19 @@ def failures(repeats: int) -> list[Finding]:
     for loaded, clock in CLOCKS.items():
         runs, metric = _sweep({"killed": FAILURES, "design": DESIGNS}, repeats, loaded)
         times = runs.means(metric).set_index(["killed", "design"])["mean"][FAILURES[-1]]
-        ours.append(f"20 failures, {clock}: {'; '.join(f'{name} {times[name]:,.0f} s' for name in DESIGNS)}.")
         for rival in (HADOOP, PATIENT):
             saved = 1 - times[TREE] / times[rival]
-            ours.append(f"There the tree takes {_less(saved)} time than {rival}.")
+            ours.append(
+                f"{clock.capitalize()}: the tree takes {times[TREE]:,.0f} s, which is {_less(saved)} than "
+                f"the {times[rival]:,.0f} s of {rival}."
+            )
             checks[f"{clock}: the tree takes less time than {rival}"] = bool(saved > 0)
-            checks[f"{clock}: it saves 17.9% of the time of {rival}, within 5 points"] = bool(
+            checks[f"{clock}: against {rival} it saves 17.9%, within 5 points"] = bool(
                 abs(saved - 0.179) <= 0.05
             )
-        figures.append((f"Time against workers killed, {clock}", runs.plot(metric)))
-    over = {"map_s": (MAP_S_PER_MB / 2, MAP_S_PER_MB, 2 * MAP_S_PER_MB, 4 * MAP_S_PER_MB), "design": DESIGNS}
+        figure = runs.plot(metric).update_xaxes(title="workers killed")
+        figures.append((f"Time against failures, {clock}", figure))
+    over = {"map_s": OTHER_MAP_S_PER_MB, "design": DESIGNS}
     runs, metric = _sweep(over, repeats, True, killed=FAILURES[-1])
     caption = f"How much our assumed seconds a megabyte matter: 20 failures, {CLOCKS[True]}"
     assumptions = (
@@ -154,9 +167,21 @@ def failures(repeats: int) -> list[Finding]:
         "A random worker dies unannounced every 10 s from the first map, unless the job has ended. The paper "
         "gives the tree and BitDew a time-out of 30 s. It gives none for Hadoop, whose default is 600 s.",
     )
-    claim = "With 20 of 40 workers failing, one every 10 s, Tree-MapReduce takes 17.9% less time than Hadoop."
-    figures.append((caption, runs.plot(metric)))
-    return [Finding("5 to 20 failures", f"{SOURCE}, Figure 6", claim, ours, assumptions, checks, figures)]
+    figures.append((caption, runs.plot(metric).update_xaxes(title="seconds to map a megabyte")))
+    claim = (
+        "Of 40 workers, one fails every 10 s. “With 20 nodes failed, Tree-MapReduce takes about 17.9% less "
+        "time than Hadoop.”"
+    )
+    causes = (
+        "Hadoop-style's time-out matters most. When a death takes something that a backup task cannot "
+        "replace, the job waits for the verdict.",
+        "From submission, the tree also gains by mapping while the input is still being sent.",
+        "The tree itself does not help recovery. A rank holds its partials until its last chunk is mapped, "
+        "so a death loses them all, and the paper's design has no stealing or backup tasks. BitDew-style "
+        "hands each map's output over at once.",
+    )
+    source = f"{SOURCE}, Figure 6"
+    return [Finding("5 to 20 failures", source, claim, ours, assumptions, checks, figures, causes)]
 
 
 def _less(share: float) -> str:
