@@ -37,6 +37,10 @@ def against_the_order_before(orders):
 
 
 WRONG = [
+    ("spread", lambda pcs, copies: list(pcs)[:copies], "one plug takes both"),
+    ("spread", lambda pcs, copies: [e for e in pcs if pcs.get(e - 1) != pcs[e]][:copies], "only the last"),
+    ("offset", lambda asked, told, answered: told - answered, "answer had arrived at once"),
+    ("offset", lambda asked, told, answered: (asked + answered) / 2 - told, "other way round"),
     ("lengths", lambda line: [(word, len(word)) for word in line.split()], "length must be the key"),
     ("lengths", lambda line: [(len(letter), 1) for letter in line], "gives its letters"),
     ("lengths", lambda line: (len(line.split()[0]), 1), "Use yield"),

@@ -50,6 +50,10 @@ assert different["tree", 32] > different["star", 32] > 2 * different["shuffle", 
 assert 400 < figure_5.table["seconds"].min() < figure_5.table["seconds"].max() < 550
 assert saving > 0
 """,
+    "08": """
+assert {"ada", "bob"} < {engine.host for engine in cluster.engines} and not bob.is_on
+assert copied.summary().bytes_moved["input"] > 0
+""",
 }
 
 NOTHING_LEFT = """

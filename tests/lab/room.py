@@ -236,7 +236,7 @@ class Room:
                     </dev/null >>{log} 2>&1
             """)
             self._bridges[pc] = bridge
-        wait_for(lambda: "NO-CARRIER" not in self.switch.sh("ip link show"))
+        wait_for(lambda: "NO-CARRIER" not in self.switch.sh("ip link show type tun"))
 
 
 def _enter_network(namespace):

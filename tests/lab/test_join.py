@@ -172,19 +172,10 @@ def test_ipyparallels_launchers_start_engines_too(tmp_path, monkeypatch):
     assert list((tmp_path / "treereduce").iterdir()) == []
 
 
-NO_FORK = """
-import multiprocessing, os
-spawn = multiprocessing.get_context("spawn")
-multiprocessing.get_context = lambda method=None: spawn
-set_method = multiprocessing.set_start_method
-multiprocessing.set_start_method = lambda method, force=False: set_method("spawn", force)
-del os.fork
-"""
-
-
 def test_the_way_of_windows_spawned_processes_and_tcp_alone(tmp_path):
-    """Ports are pinned, so that a new engine takes those of the dead one, whose verdict must still come."""
-    (tmp_path / "sitecustomize.py").write_text(NO_FORK)
+    """A long temporary folder rules out Unix sockets, and with them the fork server. The ports are
+    pinned, so that a new engine takes those of the dead one, whose verdict must still come."""
+    (tmp_path / "sitecustomize.py").write_text("import os; del os.fork")
     source = """
         import os, socket, time
         with socket.create_server(("127.0.0.1", 0)) as probe:

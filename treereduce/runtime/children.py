@@ -9,7 +9,6 @@ import logging
 import multiprocessing
 import os
 import secrets
-import sys
 import threading
 from collections.abc import Callable, MutableSequence
 from multiprocessing.connection import wait
@@ -74,7 +73,7 @@ def controller(folder: Path, interface: str, ports: list[int]) -> None:
     # The tracker gives the verdicts. An engine that ipyparallel had evicted could never rejoin.
     config.HeartMonitor.update(period=HEARTBEAT_MS, max_heartmonitor_misses=10**9)
     logging.disable(logging.ERROR)  # or its heart monitor would log each dead engine for ever
-    if sys.platform == "linux":
+    if multiprocessing.get_start_method() == "forkserver":
         multiprocessing.set_start_method("fork", force=True)  # for its heart monitor
     IPController.launch_instance([], config=config)
 

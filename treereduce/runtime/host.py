@@ -39,6 +39,7 @@ from treereduce.runtime.registry import Registry
 WATCH_S = 0.05
 START_S = 120.0
 FAREWELL_S = 2.0
+LONGEST_FORKING_FOLDER = 74  # the fork server's socket is in it, and such a path has at most 107 bytes
 THREAD_POOLS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 Reply = Callable[[Any], None]
@@ -96,7 +97,8 @@ class Host:
             os.environ.setdefault(variable, "1")
         os.environ["IPYTHONDIR"] = str(self._folder / "ipython")
         tempfile.tempdir = str(self._folder)  # for multiprocessing's own socket
-        self._context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+        forks = sys.platform == "linux" and len(os.fsencode(self._folder)) <= LONGEST_FORKING_FOLDER
+        self._context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
         self._context.set_forkserver_preload(["treereduce.runtime.children", __name__])
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_ending", True))
 

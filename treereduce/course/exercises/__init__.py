@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, Final
 
-from treereduce.course.exercises import failures, jobs, masters, phases, scale, tree
+from treereduce.course.exercises import failures, jobs, lab, masters, phases, scale, tree
 from treereduce.course.marking import Verdict, mark
 from treereduce.errors import UsageError
 
 CHECKERS: Final[dict[str, Callable[[Any], None]]] = {
     name.removeprefix("check_"): checker
-    for notebook in (phases, tree, jobs, failures, masters, scale)
+    for notebook in (phases, tree, jobs, failures, masters, scale, lab)
     for name, checker in vars(notebook).items()
     if name.startswith("check_")
 }
