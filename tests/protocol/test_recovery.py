@@ -182,6 +182,13 @@ def test_a_streamed_chunk_crosses_to_each_host_once():
         assert sorted(target for _, target in crossings(run, chunk, 4)) == [0, 1, 2, 3]
 
 
+def test_a_second_run_finds_its_replicas_and_makes_no_more():
+    run = Scenario(8, hosts=8)
+    for number, sends in (1, 3 * 16), (2, 0):
+        run.submit(8, 16, PLAIN, stored=True, streamed=True, run=number).finish()
+        assert sum(event["value"] < 16 for event in run.find("send")) == sends
+
+
 def test_engines_beside_the_desk_send_no_second_copy_from_its_host():
     run = Scenario(6, hosts=8)
     run.world.start_engine(6, HEAD_HOST)

@@ -142,7 +142,9 @@ class Scheduler:
     def node_answered(self, peer: Peer, holding: Holding, now: float) -> None:
         """What a node has from an earlier master or run. Without failover, only the input is of use."""
         for value, nbytes in holding.sizes.items():
-            if self.policy.failover or value < self.plan.chunks:
+            if value < self.plan.chunks:
+                self._record(peer, value, nbytes)  # its replicas are counted once all have answered
+            elif self.policy.failover:
                 self.value_arrived(peer, value, nbytes)
         if holding.running is not None and self.policy.failover:
             self.attempts[holding.running][peer] = Attempt("plan")
@@ -158,6 +160,8 @@ class Scheduler:
                 self._displaced[step] = engine
         for engine, steps in lost.items():
             self._log("lost", engine=engine, steps=steps)
+        for chunk in range(self.plan.chunks):
+            self._forward(chunk)
 
     def step_done(self, engine: Peer, done: Done) -> None:
         step, seat = self.plan.steps[done.number], self.crew.seats[engine]

@@ -51,6 +51,7 @@ if TYPE_CHECKING:
 
 MAX_RANKS = 10_000
 STORED_CHUNK_BYTES = 16 << 20
+SENT_CHUNK_BYTES = 64 << 20  # a chunk that is sent is in memory at the desk, and again while it is mapped
 
 
 class Cluster:
@@ -250,16 +251,16 @@ class Cluster:
         stored = data if isinstance(data, Stored) else None
         if stored and (chunks or chunk_bytes):
             raise UsageError("Stored data is already cut. Give chunks= or chunk_bytes= to cluster.store().")
+        far = len({m.address.folder for m in self._session.members.values() if m.state != "dead"}) > 1
+        usual = job.usual_bytes if policy.in_place and not far else min(job.usual_bytes, SENT_CHUNK_BYTES)
         try:
-            sizing = {"usual_bytes": job.usual_bytes, "per_rank": 1 if pace else job.per_rank}
+            sizing = {"usual_bytes": usual, "per_rank": 1 if pace else job.per_rank}
             source = stored.input if stored else data
             source = cut(source, ranks=ranks, chunks=chunks, chunk_bytes=chunk_bytes, spool=spool, **sizing)
             padding = [empty_chunk()] * (ranks - len(source.chunks))
             source = dataclasses.replace(source, chunks=[*source.chunks, *padding])
-            specs, controls = (
-                chunk_specs(source.chunks, stored.keys if stored else {}),
-                Controls(pace, paused),
-            )
+            specs = chunk_specs(source.chunks, stored.keys if stored else {}, far)
+            controls = Controls(pace, paused)
             spec = RunSpec(number, packed, specs, shape, policy, controls, self._session.id, self._desk)
             header = header_of(spec, job.name, job.is_associative, source.description)
         except BaseException:

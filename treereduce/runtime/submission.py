@@ -92,7 +92,7 @@ def content_key(chunk: Chunk, payload: Payload) -> bytes:
     return digest.digest()
 
 
-def chunk_specs(chunks: list[Chunk], keys: dict[int, bytes], far: bool = False) -> tuple[ChunkSpec, ...]:
+def chunk_specs(chunks: list[Chunk], keys: dict[int, bytes], far: bool) -> tuple[ChunkSpec, ...]:
     """A file chunk's descriptor has its files' identity, size and time of change, so it serves as a key:
     every desk of a cluster is on one host, where those prove a file the same.
 
