@@ -139,7 +139,7 @@ class Master:
                 self.journal.log_engine(dead)
         self._staff.hire([*preferred, *lead.slaves], lead.places)
         blamed = [(dead.exit.step, self._blame(dead)) for dead in lead.dead if dead.exit]
-        self.scheduler.inherit_deaths(blamed, len(self._staff.order))
+        self.scheduler.inherit_deaths(blamed, self._staff.engines)
         in_place = self.spec.policy.in_place and all(map(self._is_local, self._staff.seated.values()))
         for number, chunk in enumerate(self.spec.chunks):
             if chunk.key and not (in_place and chunk.in_place):
@@ -193,7 +193,7 @@ class Master:
         scheduler = self.scheduler
         if member.kind == "engine":
             self._quiet_s = 0.0
-            scheduler.engine_lost(member.id, self._blame(member), len(self._staff.order))
+            scheduler.engine_lost(member.id, self._blame(member), self._staff.engines)
             scheduler.holds += 1
             self._drain()
             self._staff.linger(

@@ -106,11 +106,14 @@ class Roster:
                 )
             self._attempts[member.id], self._missed[member.id] = join.attempt, 0
             self.publish(member._replace(life=known.life + 1 if known else 1))
-        life, members = self._post.members[member.id].life, list(self._post.members.values())
+        life, members = self._post.members[member.id].life, self._members_for(member)
         clock = Clock(join.sent_at, self._post.now, None)
         welcome = Welcome(self._attempts[member.id], life, members, self._detector, self._ring, clock)
         self._post.tell(member.id, welcome, life=0)
         return fresh
+
+    def _members_for(self, newcomer: Member) -> list[Member]:
+        return list(self._post.members.values())
 
     def status(self, source: Peer, status: Status) -> None:
         member = self._post.members[source]

@@ -47,6 +47,11 @@ class Staff:
         """The slaves, and then the spares as they will be called up."""
         return tuple(peer for peer in [*self.seated, *self.spares] if peer != self._desk)
 
+    @property
+    def engines(self) -> int:
+        """How many `order` has, without listing them."""
+        return len(self.seated) - (self._desk in self.seated) + len(self.spares)
+
     def hire(self, order: Sequence[Peer], places: int) -> None:
         """Step 3: the first `places` of the live engines are slaves. Those that `order` omits come last."""
         members, self._places = self._post.members, places

@@ -60,6 +60,9 @@ class LeanRoster(Roster):
     def _count_silence(self) -> None:
         pass
 
+    def _members_for(self, newcomer: Member) -> list[Member]:
+        return [] if newcomer.kind == "engine" else super()._members_for(newcomer)
+
 
 class LeanNode(Node):
     """Silent once it has joined. An engine reads the tracker's own list, unless it becomes a master."""
@@ -70,7 +73,7 @@ class LeanNode(Node):
         self.presence.fall_silent()
         if self.post.me.kind == "engine":
             self.roster.listeners.pop(self.post.me.id, None)
-            self.post.members, welcome = self.roster.members, welcome._replace(members=[])
+            self.post.members = self.roster.members
         super()._begin_life(welcome)
 
     def _handle(self, source: Peer, life: int, message: Any) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 from treereduce.errors import ClusterError, TreeReduceError, UsageError, whole_number
-from treereduce.jobs.memory import rare_collections
 from treereduce.protocol import faults
 from treereduce.protocol.desk import Submission
 from treereduce.protocol.effects import Update
@@ -131,12 +130,11 @@ class SimulatedRun(Run):
 
     def _complete(self, limit_s: float) -> None:
         followers = self._simulated.followers
-        with rare_collections:
-            if not self._testbed.run(self._zero + limit_s, lambda: not followers):
-                self._fail(
-                    f"The run had not finished after {limit_s:,.0f} simulated seconds, so it was given up. "
-                    "Faults may undo its work as fast as it is done. To go on longer, raise time_limit=."
-                )
+        if not self._testbed.run(self._zero + limit_s, lambda: not followers):
+            self._fail(
+                f"The run had not finished after {limit_s:,.0f} simulated seconds, so it was given up. "
+                "Faults may undo its work as fast as it is done. To go on longer, raise time_limit=."
+            )
 
     def _fail(self, why: str) -> None:
         def give_up(node: Node) -> None:

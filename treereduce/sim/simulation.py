@@ -118,14 +118,14 @@ def simulate(
         gossip = lean.LOCKSTEP if lean.gossips(detector, engines) else lean.NO_GOSSIP
         approximations = (*lean.APPROXIMATIONS, gossip)
         policy = policy._replace(tick_s=max(policy.tick_s, expected_s / TICKS))
-    with rare_collections:
-        testbed.populate(engines)
-    testbed.churn(*rates)
     specs = tuple(ChunkSpec(nbytes, True, size(nbytes), nbytes) for nbytes in sizes)
     spec = RunSpec(1, None, specs, shape, policy, Controls(pace, bool(paused)), USER, USER)
-    header = header_of(spec, "simulated job", True, f"{size(total)} of simulated input", simulated=True)
-    run = SimulatedRun(testbed, Submission(spec, {}, script, header, testbed.now), approximations)
-    run._play(playback) if playback else run._complete(time_limit)
+    with rare_collections:
+        testbed.populate(engines)
+        testbed.churn(*rates)
+        header = header_of(spec, "simulated job", True, f"{size(total)} of simulated input", simulated=True)
+        run = SimulatedRun(testbed, Submission(spec, {}, script, header, testbed.now), approximations)
+        run._play(playback) if playback else run._complete(time_limit)
     return run
 
 

@@ -18,8 +18,6 @@ from treereduce.sim.traffic import Traffic
 from treereduce.sim.workload import Cover, Workload
 from treereduce.sim.world import USER, Evaluated, Process, World
 
-JOINING_AT_ONCE = 100  # each is sent the list of members
-
 
 @dataclass
 class Machines:
@@ -72,9 +70,8 @@ class Testbed(World):
     def populate(self, engines: int) -> None:
         """Start engines, and let time pass until the notebook knows of them."""
         known = self.processes[USER].node.post.members
-        for first in range(0, engines, JOINING_AT_ONCE):
-            batch = [self.add_engine() for _ in range(min(JOINING_AT_ONCE, engines - first))]
-            while not all(engine in known and self.processes[engine].me.life for engine in batch):
+        for engine in [self.add_engine() for _ in range(engines)]:
+            while not (engine in known and self.processes[engine].me.life):
                 self.run(self.now + 0.1)
 
     def churn(self, departures: float, arrivals: float) -> None:
