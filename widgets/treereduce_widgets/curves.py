@@ -8,6 +8,8 @@ from treereduce_widgets.palette import COLOURS
 
 INKS = [COLOURS[name] for name in ("map", "fault", "merge", "send", "suspected", "sort", "dead")]
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")  # coprime with the inks
+DASHES = ("solid", "dash", "dot", "dashdot")  # curves often coincide
+MOST_TICKS = 12
 
 
 def sweep_figure(means: Any, x: str, series: list[str], label: str, simulated: bool) -> Any:
@@ -16,7 +18,7 @@ def sweep_figure(means: Any, x: str, series: list[str], label: str, simulated: b
 
     figure, numeric = Figure(), means[x].dtype.kind in "iuf"
     groups = means.groupby(series, sort=False) if series else [((), means)]
-    for (labels, rows), ink, symbol in zip(groups, cycle(INKS), cycle(SYMBOLS)):
+    for (labels, rows), ink, symbol, dash in zip(groups, cycle(INKS), cycle(SYMBOLS), cycle(DASHES)):
         rows = rows.sort_values(x) if numeric else rows
         named = (v if isinstance(v, str) else f"{axis} = {v}" for axis, v in zip(series, labels, strict=True))
         counts = zip(rows["runs"], rows["failed"], strict=True)
@@ -28,9 +30,8 @@ def sweep_figure(means: Any, x: str, series: list[str], label: str, simulated: b
             "hovertext": [f"{runs} finished, {failed} failed" for runs, failed in counts],
         }
         if numeric:
-            figure.add_scatter(
-                **curve, mode="lines+markers", marker={"color": ink, "symbol": symbol, "size": 8}
-            )
+            marker = {"color": ink, "symbol": symbol, "size": 8}
+            figure.add_scatter(**curve, mode="lines+markers", marker=marker, line_dash=dash)
         else:
             figure.add_bar(**curve, marker_color=ink)
     failed = int(means["failed"].sum())
@@ -39,6 +40,10 @@ def sweep_figure(means: Any, x: str, series: list[str], label: str, simulated: b
         "means with 95% confidence intervals" if means["runs"].max() > 1 else "single runs",
         *([f"{failed} left out, which did not finish"] if failed else []),
     ]
+    if numeric and means[x].nunique() <= MOST_TICKS:
+        figure.update_xaxes(tickvals=sorted(means[x].unique()))
+    if not (means["mean"] < 0).any():  # a wide interval may reach below zero, where no run can be
+        figure.update_yaxes(range=[0, None], autorange="max")
     return figure.update_layout(
         template="plotly_white",
         title={"text": " · ".join(notes), "font": {"size": 12}},

@@ -15,8 +15,8 @@ table { border-collapse: collapse; width: 100%; margin: 1rem 0 }
 ul { margin: 0; padding-left: 1.2rem }
 th { white-space: nowrap }
 .checks { list-style: none; padding: 0; margin-top: .3rem }
-.checks li { padding-left: 4.6em; text-indent: -4.6em }
-.checks b { display: inline-block; width: 4.3em; text-indent: 0 }
+.checks li { padding-left: 5em; text-indent: -5em }
+.checks b { display: inline-block; width: 4.7em; text-indent: 0; white-space: nowrap }
 .holds b { color: #1a7240 } .mixed b { color: #8a5a00 } .fails b { color: #b3261e }
 figure { margin: 1.5rem 0 }
 figcaption { font-weight: 600 }

@@ -21,6 +21,7 @@ ASSUMPTIONS = (
     "100 chunks, gossip every 2 s, and arrivals at the rate of departures.",
     "Workers reduce along our tree, with stealing, backup tasks and copied partials. Without failover, a "
     "master's death makes the job start again at once, from the replicas of its input.",
+    "Pastry does not run here: checkpoints and elections go straight to their target.",
 )
 CAUSES = (
     "The input takes 144 s to leave the user's link, however many nodes there are.",
@@ -62,6 +63,8 @@ def departures(repeats: int) -> list[Finding]:
         f"{minutes[rate, WITHOUT, few]:.1f} and {minutes[rate, WITHOUT, many]:.1f} min."
         for rate in RATES
     ]
+    if unfinished := (runs.table["state"] != "done").sum():
+        ours.append(f"{unfinished} of the {len(runs.table)} runs did not finish, and are not in these means.")
     saved = runs.table[runs.table["failover"] == WITH]
     checks = {
         "with failover, every run finishes": bool((saved["state"] == "done").all()),
@@ -69,7 +72,7 @@ def departures(repeats: int) -> list[Finding]:
             minutes[rate, WITH].is_monotonic_decreasing for rate in RATES
         ),
         **{
-            f"{rate}: {many // few} times the nodes are at least half that many times as fast": bool(
+            f"{rate}: {many // few} times the nodes are at least {many / few / 2:g} times as fast": bool(
                 gain[rate] >= many / few / 2
             )
             for rate in RATES
@@ -84,7 +87,7 @@ def departures(repeats: int) -> list[Finding]:
         "latest checkpoint” on a backup. The text gives no number, so the tests of “good” below are ours."
     )
     figures = [
-        (f"Jobs done in a minute, with {label}", runs.where(failover=label).plot(speed))
+        (f"Jobs done in a minute: {label}", runs.where(failover=label).plot(speed))
         for label in (WITH, WITHOUT)
     ]
     source = "Ren and Lee 2009, Figure 4"

@@ -134,6 +134,7 @@ def more_workers(repeats: int) -> list[Finding]:
     causes = (
         "5 GB take 400 s to leave the master's link. The tree and BitDew-style map meanwhile, but "
         "Hadoop-style starts only when the last replica is in place.",
+        "From 16 workers on, the tree and BitDew-style wait for that link, and more workers hardly help.",
         "Word counts are small beside their text, so relieving the one reducer saves the tree only seconds.",
         "The time falls in steps, as 79 chunks do not divide evenly: 32 workers need 3 turns, and 40 need 2.",
     )
@@ -147,11 +148,13 @@ def failures(repeats: int) -> list[Finding]:
     for loaded, clock in CLOCKS.items():
         runs, metric = _sweep({"killed": FAILURES, "design": DESIGNS}, repeats, loaded)
         times = runs.means(metric).set_index(["killed", "design"])["mean"][FAILURES[-1]]
+        each = runs.where(killed=FAILURES[-1]).table.pivot(index="repeat", columns="design", values=metric)
         for rival in (HADOOP, PATIENT):
-            saved = 1 - times[TREE] / times[rival]
+            saved, singly = 1 - times[TREE] / times[rival], 1 - each[TREE] / each[rival]
             ours.append(
                 f"{clock.capitalize()}: the tree takes {times[TREE]:,.0f} s, which is {_less(saved)} than "
-                f"the {times[rival]:,.0f} s of {rival}."
+                f"the {times[rival]:,.0f} s of {rival}. With the same victims, single runs range from "
+                f"{_less(singly.max())} to {_less(singly.min())}."
             )
             checks[f"{clock}: the tree takes less time than {rival}"] = bool(saved > 0)
             checks[f"{clock}: against {rival} it saves 17.9%, within 5 points"] = bool(
