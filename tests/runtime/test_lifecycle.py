@@ -98,6 +98,7 @@ def test_the_client_is_ipyparallels_own_and_follows_deaths(cluster):
 
 def test_a_dead_controller_is_a_clear_state_and_runs_go_on():
     with tr.Cluster(engines=2) as cluster:
+        processes = site_of(cluster)  # with the controller's own child, which is about to be an orphan
         psutil.Process(int((cluster._head.folder / "controller.pid").read_text())).kill()
         wait_for(lambda: cluster.state == "controller lost")
         assert cluster.submit(concatenation(), LETTERS).result(30)["text"] == "".join(LETTERS)
@@ -105,7 +106,6 @@ def test_a_dead_controller_is_a_clear_state_and_runs_go_on():
             cluster.add_engines(1)
         with pytest.raises(tr.ClusterError, match="controller is gone"):
             cluster.client  # noqa: B018
-        processes = site_of(cluster)
     assert not running(processes)
 
 

@@ -20,6 +20,7 @@ def end_site(host: psutil.Process, folder: Path) -> None:
         while generations[-1]:
             parents = {process.pid for process in generations[-1]}
             generations.append([process for process, parent in descendants.items() if parent in parents])
+    generations.append(_strays(host, {process.pid for generation in generations for process in generation}))
     if host.pid == os.getpid():
         generations[0] = []
     for generation in reversed(generations):  # the youngest first, so that their parents reap them
@@ -28,6 +29,17 @@ def end_site(host: psutil.Process, folder: Path) -> None:
                 process.kill()
         _await_end(generation)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _strays(host: psutil.Process, known: set[int]) -> list[psutil.Process]:
+    """What a dead controller or engine had started. It has lost its parent, but not the host's group."""
+    strays = []
+    if sys.platform != "win32" and is_running(host):  # or its pid may be another group's by now
+        for pid in set(psutil.pids()) - known:
+            with contextlib.suppress(OSError, psutil.Error):
+                if os.getpgid(pid) == host.pid:
+                    strays.append(psutil.Process(pid))
+    return strays
 
 
 def end_own_site(folder: Path) -> None:
