@@ -1,6 +1,6 @@
 """A room of nine PCs made of namespaces: how soon it is ready, and what it survives. Run it as root.
 
-python -m tests.benchmarks.lab [STARTS]
+python -m tests.benchmarks.lab [start]
 """
 
 import collections
@@ -137,14 +137,14 @@ class Bench:
         self.clocks("on that network")
 
 
-def main(starts=3):
+def main(only=None):
     if reason := lacking("tcpdump", "wirefilter", "vde_switch"):
         sys.exit(f"Cannot run: {reason}.")
     warnings.simplefilter("ignore", UserWarning)  # of the PC that is off
     with Room(9) as room, tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as joined:
         room.pcs[7].sh("ip link set eth0 down")
         seconds, cluster = [], None
-        for _ in range(starts):
+        for _ in range(3):
             if cluster:
                 cluster.close()
                 wait_for(lambda: not any(pc.pythons() for pc in room.pcs))
@@ -154,6 +154,8 @@ def main(starts=3):
             assert (len(cluster.engines.alive), list(cluster.skipped)) == (7, ["pc8"])
         print(f"8 PCs over SSH, one off: ready in {', '.join(f'{s:.1f}' for s in seconds)} s")
         with cluster:
+            if only == "start":
+                return
             bench = Bench(room, cluster, Path(scratch))
             with bench.run("No fault"):
                 pass
@@ -170,4 +172,4 @@ def main(starts=3):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -58,7 +58,7 @@ def test_hosts_come_as_a_file_a_list_or_a_mapping(tmp_path):
         ([7], "does not have the form"),
         (["pc1:70000"], "the port must be"),
         ({"pc1": 0}, "The engines of pc1"),
-        (["pc1", "pc1"], "listed twice"),
+        (["pc1", "ada@pc1:22"], "listed twice"),
         ([], "from 1 to 1,000"),
         (map("pc{}".format, range(10**12)), "from 1 to 1,000"),
         ("pc1", "put it in a list"),
@@ -73,7 +73,7 @@ def test_bad_hosts_are_refused(hosts, message):
 @pytest.mark.parametrize(
     ("change", "level", "words"),
     [
-        ({"cloudpickle": "2.2.1"}, "fault", "pip install cloudpickle==3.1.1"),
+        ({"cloudpickle": "2.2.1"}, "fault", "Install version 3.1.1 there"),
         ({"cloudpickle": "3.1.0"}, "warning", "pc7 has cloudpickle 3.1.0"),
         ({"numba": None}, "fault", "pc7 lacks numba"),
         ({"treereduce": "99.0.0"}, "fault", "pc7 has treereduce 99.0.0"),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from treereduce.errors import ClusterError
 from treereduce.protocol.channel import PROBE_PERIOD_S, SILENT_PROBES, Ack, Channel, Detour, Packet, Probe
 from treereduce.protocol.effects import Effect, HangUp, Transmit
-from treereduce.protocol.members import TRACKER, Member
+from treereduce.protocol.members import HEAD, TRACKER, Member
 from treereduce.protocol.orders import Peer
 
 Life = tuple[Peer, int]
@@ -134,6 +134,8 @@ class Post:
                 member = self.members.get(callee)
                 who = f"The {member.kind} process on {member.host}" if member else "A node"
                 advice = "Try again, or close the cluster and start a new one."
+                if member and member.kind == "host" and callee != HEAD:
+                    advice = "That PC is switched off, out of reach, or has left the cluster."
                 self.answered(Reply(serial, ClusterError(f"{who} stopped answering. {advice}")))
 
     def flush(self) -> None:

@@ -65,7 +65,8 @@ def _version(package: str) -> str | None:
 def judge(name: str, facts: dict[str, Any], head: dict[str, Any]) -> list[Finding]:
     """Compare a PC's `survey` with the head's."""
     python = check_python(name, facts["python"], head["python"])
-    return [python, *_check_packages(name, facts["packages"], head["packages"]), _check_disk(name, facts)]
+    packages = _check_packages(name, facts["packages"], head["packages"]) if python.level == "ok" else []
+    return [python, *packages, _check_disk(name, facts)]
 
 
 def check_python(name: str, version: str, wanted: str) -> Finding:
@@ -82,7 +83,7 @@ def _check_packages(name: str, versions: dict[str, str | None], head: dict[str, 
     findings = []
     for package, parts in PACKAGES.items():
         version, wanted = versions.get(package), head[package]
-        fix = f"Run `pip install {package}{f'=={wanted}' if wanted else ''}` there."
+        fix = f"Install version {wanted} there." if wanted else "Install it there."
         if version is None:
             findings.append(Finding("fault", f"{name} lacks {package}. {fix}"))
         elif wanted and version != wanted:

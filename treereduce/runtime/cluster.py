@@ -342,8 +342,8 @@ class Cluster:
     @property
     def skipped(self) -> dict[str, str]:
         """The PCs that could not be reached or were refused, each with the reason and the fix."""
-        present = {engine.host for engine in self.engines.alive}
-        return {pc: why for pc, why in (self._skipped | self._head.refused()).items() if pc not in present}
+        joined = {engine.host for engine in self.engines}
+        return {pc: why for pc, why in self._skipped.items() if pc not in joined} | self._head.refused()
 
     def add_hosts(
         self,

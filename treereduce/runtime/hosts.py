@@ -39,10 +39,10 @@ def read_hosts(hosts: Any, engines: int | None = None, python: str | None = None
         lines = [("hosts=", line) for line, _ in zip(hosts, range(MAX_HOSTS + 1), strict=False)]
     else:
         raise UsageError(f"hosts= takes a list of host names or the path of a hosts file, not {hosts!r}.")
-    pcs: dict[tuple[str, int | None], PC] = {}
+    pcs: dict[str, PC] = {}
     for where, line in lines:
         pc = _parse(where, line, PC("", engines=engines, python=python))
-        if pc and pcs.setdefault((pc.name, pc.port), pc) is not pc:
+        if pc and pcs.setdefault(pc.name, pc) is not pc:
             raise UsageError(f"{where}: {pc.name} is listed twice. For two engines, write `{pc.name} 2`.")
     if not 0 < len(pcs) <= MAX_HOSTS:
         raise UsageError(f"hosts= must name from 1 to {MAX_HOSTS:,} hosts.")

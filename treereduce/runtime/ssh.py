@@ -114,7 +114,7 @@ class Login:
                 answers.append(answer)
         other = "If another Python there has it, give its path as python=."
         if answer := next((answer for answer in answers if "lacks" in answer), None):
-            why = f"{name} lacks {answer['lacks']}. Run `{answer['python']} -m pip install treereduce` there."
+            why = f"{name} lacks {answer['lacks']}. Install treereduce there, for {answer['python']}."
         elif answers:
             why = faults([check_python(name, answers[0]["version"], version)])
         else:
