@@ -27,6 +27,7 @@ def test_a_new_kernel_finds_the_run_its_dashboard_and_its_result(browser, lab):
     engines = [psutil.Process(pid) for pid in notebook.ask("[engine.pid for engine in cluster.engines]")]
 
     notebook.restart_kernel()
+    expect(notebook.dashboard).to_contain_text("No news from the kernel")
     assert notebook.ask("'cluster' in globals()") is False
     notebook.run(0, ATTACH)
     expect(notebook.story).to_contain_text("The run has no master")
@@ -34,6 +35,7 @@ def test_a_new_kernel_finds_the_run_its_dashboard_and_its_result(browser, lab):
     notebook.dashboard.get_by_label("Speed").select_option("Full speed")
     expect(notebook.status).to_have_text("Done · 3 of 3 alive")
     expect(notebook.story).to_contain_text("is elected master after the notebook")
+    expect(notebook.dashboard.get_by_role("list", name="Outages")).to_contain_text("silent since about")
     assert notebook.ask("dict(cluster.runs[-1].result())") == {"a": 3, "b": 2, "c": 3}
 
     notebook.ask("None", after="cluster.close()")

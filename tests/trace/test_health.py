@@ -66,3 +66,18 @@ def test_what_a_fallen_master_had_sent_for_does_not_stay_on_its_way():
     script.send(5, 5, 2, 0)
     arrows = script.finish(20).trace.timeline().arrows
     assert [(arrow.start, arrow.end, arrow.lost) for arrow in arrows] == [(1, 3, 3), (4, 5, 5), (5, 6, None)]
+
+
+def test_a_step_that_a_new_master_orders_again_is_redone_only_if_it_had_begun():
+    script = Script(3)
+    script.begin(1, 1, 1, "map")
+    election(script)
+    for step in 1, 2:
+        script.add(4, "assign", step=step, engine=0, why="redo", cause=None).evaluate(4 * step, step, 0)
+    assert {bar.step for bar in script.trace.timeline().bars if bar.why == "redo"} == {1}
+
+
+def test_a_master_that_went_with_its_kernel_reigns_until_its_last_checkpoint():
+    script = Script(3).add(1, "checkpoint", engine=-1, backups=[1, 2])
+    (outage,) = script.add(9, "role", engine=1, role="master", was=-1).trace.timeline().outages
+    assert (outage.engine, outage.start, outage.end, list(outage.story)) == (-1, 1, 9, ["silent", "elected"])

@@ -24,6 +24,7 @@ class Health:
         self.lives: dict[int, int] = {}
         self.split_at: float | None = None
         self.tracker: int | None = None
+        self.checkpointed_at = 0.0
         self.repairs: dict[tuple[int, str], tuple[list[int], list[int]]] = {}
 
     def on_fault(self, event: Event) -> None:
@@ -105,6 +106,7 @@ class Health:
                 self._elected(engine, was, t)
 
     def on_checkpoint(self, event: Event) -> None:
+        self.checkpointed_at = event["t"]
         self.timeline.marks.add(Mark("checkpoint", event["t"], event["engine"], event["backups"], ""))
         self.timeline.set(event["t"], "backups", 0, sorted(event["backups"]))
 
@@ -119,6 +121,9 @@ class Health:
 
     def _elected(self, engine: int, was: int, t: float) -> None:
         timeline, outage = self.timeline, self._open(was)
+        if outage is None and was < 0:  # its kernel ended, and nobody saw when
+            outage = self._begin_outage(was, None, "silent", self.checkpointed_at)
+            self._tell(outage, "silent", t, f"silent since about {seconds(outage.start)}")
         since = (outage.dead or outage.start) if outage else t
         if self.tracker is not None:  # it has a lane only once it has something to show
             timeline.lane(self.tracker, t)

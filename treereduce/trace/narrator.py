@@ -148,6 +148,8 @@ class Narrator:
 
     def on_assign(self, event: Event) -> None:
         why, cause, name = event["why"], event["cause"], self.timeline.name
+        if why == "redo" and cause is None:  # no death is to blame, and nothing need have been lost
+            return
         if why in ASSIGNMENTS and self.may((why, None if why == "steal" else cause)):
             text = ASSIGNMENTS[why].format(
                 who=name(event["engine"]),

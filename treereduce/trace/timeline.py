@@ -95,7 +95,7 @@ class Mark(Row):
     engine: int | None
     others: list[int]
     label: str
-    since: float | None = None  # for an election: when the old master was known to be gone
+    since: float | None = None  # for an election: since when the run has had no master
 
 
 @dataclass(slots=True)

@@ -73,7 +73,10 @@ class Work:
         self._review(rank, t)
 
     def on_assign(self, event: Event) -> None:
-        self.reasons[event["step"], event["engine"]] = event["why"], event["cause"]
+        step, why, cause = event["step"], event["why"], event["cause"]
+        # A new master orders again what its predecessor had given out, even if it was never begun.
+        afresh = why == "redo" and cause is None and not self.attempts[step]
+        self.reasons[step, event["engine"]] = "plan" if afresh else why, cause
 
     def on_begin(self, event: Event) -> None:
         if event["id"] in self.bars:

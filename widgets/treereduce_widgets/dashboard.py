@@ -20,7 +20,7 @@ from treereduce_widgets.link import Command, Link, in_kernel
 from treereduce_widgets.page import frame, handout, replay
 
 FRAME_S: Final = 0.025  # events that come closer together than this share one message
-ROUTINE_S: Final = 1.0
+PULSE_S: Final = 1.0  # a frame goes this often even with no news, so a view can tell that its kernel lives
 EXPORTS: Final[dict[str, Callable[[Trace], str]]] = {
     "html": handout,
     "trace": Trace.dumps,
@@ -30,10 +30,9 @@ EXPORTS: Final[dict[str, Callable[[Trace], str]]] = {
 _unsettled: set["RunLink"] = set()
 
 
-def _is_news(events: list[Event]) -> bool:
+def _is_news(event: Event) -> bool:
     """Routine beliefs are most of a paced run's events, and can wait for company."""
-    routine = all(event["kind"] == "belief" and not event["suspects"] for event in events)
-    return not routine or (len(events) > 1 and events[-1]["t"] - events[0]["t"] > ROUTINE_S)
+    return event["kind"] != "belief" or bool(event["suspects"])
 
 
 def _on_run(method: str) -> Command:
@@ -56,7 +55,7 @@ class RunLink(Link):
         self._trace: Trace = run.trace
         self._fold = fold(self._trace.events)
         self._lock = threading.RLock()
-        self._frames = 0
+        self._frames, self._sent_at = 0, 0.0
         self._greeted = False
         super().__init__("run", run)
 
@@ -114,7 +113,7 @@ class RunLink(Link):
         try:
             while not self.settle():
                 time.sleep(FRAME_S)
-                news.wait(timeout=None if self._greeted else 1.0)
+                news.wait(timeout=PULSE_S)
                 news.clear()
                 if not self._greeted and time.monotonic() - began > patience:
                     patience *= 2
@@ -126,9 +125,9 @@ class RunLink(Link):
     def _send_frame(self, *, whole: bool) -> None:
         with self._lock:
             timeline, events = self._fold.timeline, self._trace.events[self._fold.count :]
-            if whole or _is_news(events):
+            if whole or any(map(_is_news, events)) or time.monotonic() > self._sent_at + PULSE_S:
                 self._fold.feed(events)
-                self._frames += 1
+                self._frames, self._sent_at = self._frames + 1, time.monotonic()
                 self.post(frame=frame(timeline, whole=whole), number=self._frames, **self._clock())
 
     def _clock(self) -> dict[str, float]:

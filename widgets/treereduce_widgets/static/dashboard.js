@@ -16,6 +16,7 @@ import { Toolbar } from "./toolbar.js";
 import { Tree } from "./tree.js";
 
 const TEXT_MS = 100; // text follows the canvas this often while things move
+const SILENT_S = 5; // a living kernel sends a frame every second
 const LEAST_CHART_EM = 26; // with less room than this, the tree goes under the chart
 
 export class Dashboard {
@@ -97,6 +98,17 @@ export class Dashboard {
     return Boolean(this.shell.link && this.clock && this.store.state === "running");
   }
 
+  // A restarted kernel says no farewell.
+  get silent() {
+    return this.live && this.shell.link.kernelTime() - this.clock.wall > SILENT_S;
+  }
+
+  // Open bars grow between frames, but not on the word of a kernel that has gone silent.
+  present() {
+    const { clock, rate, wall } = this.clock;
+    return this.silent ? clock : clock + (this.shell.link.kernelTime() - wall) * rate;
+  }
+
   connect(link) {
     this.offers = {};
     this.invalidate();
@@ -115,7 +127,7 @@ export class Dashboard {
     if (this.store && this.store.state !== "running") return;
     if (!frame.run && number !== this.frameNumber + 1) return this.greeting || this.greet(true);
     this.frameNumber = number;
-    this.clock = (kernelTime) => clock + (kernelTime - wall) * rate;
+    this.clock = { clock, rate, wall };
     this.load(frame);
   }
 
@@ -230,8 +242,7 @@ export class Dashboard {
       this.loading.remove();
       this.body.hidden = false;
     }
-    const present = live ? this.clock(this.shell.link.kernelTime()) : 0;
-    playhead.horizon = Math.max(store.now, present);
+    playhead.horizon = Math.max(store.now, live ? this.present() : 0);
     playhead.advance(Math.min(0.1, (time - this.lastFrame) / 1000), this.axis);
     this.lastFrame = time;
     const view = this.layout();
@@ -243,7 +254,7 @@ export class Dashboard {
     const easing = this.fitAxis(view);
     this.gantt.draw(view, this.chartWidth);
     this.tree.draw(view);
-    if (live || playhead.playing || easing) this.invalidate(false);
+    if ((live && !view.silent) || playhead.playing || easing) this.invalidate(false);
     else if (this.textDue < time + TEXT_MS) this.invalidate();
   }
 
@@ -263,6 +274,7 @@ export class Dashboard {
       followed,
       critical,
       live,
+      silent: this.silent,
       atEnd,
       moving: live || !atEnd,
     };

@@ -59,8 +59,8 @@ export class Gantt {
     drawOutages(scene);
     drawRecovery(scene);
     drawCaptions(scene, captions);
-    drawMarks(scene);
     if (view.moving) painter.box(axis.x(t), rows.head - 3, 2, painter.height, theme.accent);
+    drawMarks(scene);
   }
 
   // The chart with the names of its lanes, as a canvas of its own.

@@ -133,11 +133,9 @@ export class PastryPanel {
     refill(this.routes, [count, this.pinned], () => [
       option("", "The latest route"),
       changes.slice(first, count).map(({ start, value }, i) => {
-        const length = value.hops ? value.hops.length - 1 : "no";
-        return option(
-          first + i,
-          `${seconds(start)}: ${titleOf(value)}, ${length} hop${length === 1 ? "" : "s"}`,
-        );
+        const length = value.hops?.length - 1;
+        const way = value.hops ? `${length} hop${length === 1 ? "" : "s"}` : "no answer in time";
+        return option(first + i, `${seconds(start)}: ${titleOf(value)}, ${way}`);
       }),
     ]);
   }

@@ -51,7 +51,7 @@ export class Narrator {
 
   updateOutages(store, t) {
     const stories = store.outages
-      .filter(({ start }) => start <= t)
+      .filter(({ story }) => Object.values(story).some(([when]) => when <= t))
       .slice(-MOST_LINES)
       .map(({ engine, story }) => [
         engine < 0 ? "Master" : capital(store.name(engine)),

@@ -45,12 +45,13 @@ function status({ store, t, live, atEnd }) {
   return `${stage} · ${thousands(alive)} of ${thousands(engines)} alive`;
 }
 
-function labels({ store, t, live }) {
+function labels({ store, t, live, silent }) {
   const pace = store.at(t, "pace");
   return [
     store.run.simulated && ["accent", "Simulated"],
     pace > 0 && ["plain", `Added delay: ${pace} s a phase`],
     store.at(t, "paused") && ["suspected", "Paused"],
+    silent && ["fault", "No news from the kernel"],
     !live && store.state === "running" && ["suspected", "This trace ends before its run did"],
   ].filter(Boolean);
 }
