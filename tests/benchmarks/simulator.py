@@ -1,7 +1,8 @@
-"""The simulator's accuracy and speed: python tests/benchmarks/simulator.py [predict] [speed] [scheduler] ...
+"""The simulator's accuracy and speed: python tests/benchmarks/simulator.py [PART ...]
 
 predict    calibrates on one real run, and predicts the time and the bytes moved of ten others,
-           each as the mean of five seeds
+           each as the mean of five seeds, with no safety copies of partials
+copies     the same with them. Their bytes differ between two equal real runs, so they have no target
 speed      times the first paper's 40-worker experiment, and 10,000 nodes with churn
 scheduler  gives the cost of the master and its scheduler for each event, from 100 to 10,000 ranks
 rivals     compares the topologies, simulated on a LAN and on real engines
@@ -17,6 +18,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
@@ -26,6 +28,7 @@ from treereduce.protocol.master import Master
 
 LINE_S = 0.1
 WORDS_A_LINE = 1000
+PLAIN = {"steal": False, "backup_tasks": False, "copy_partials": False}
 
 
 def slow_words(line):
@@ -60,7 +63,7 @@ CASES = [  # a label, engines, lines, options
     ("BitDew-style", 3, 120, {"chunks": 12, "preset": "bitdew"}),
     ("tree, a kill", 4, 160, {"chunks": 16, "faults": [kill(2, at=2.5)]}),
     ("paper's, 2 kills", 6, 240, {"chunks": 12, "preset": "paper", "faults": [kill(1, at=1), kill(4, at=3)]}),
-    ("star, a power cut", 4, 120, {"chunks": 8, "topology": "star", "faults": [cut(3, at=2)]}),
+    ("star, a power cut", 4, 240, {"chunks": 8, "topology": "star", "faults": [cut(3, at=1)], **PLAIN}),
 ]
 
 
@@ -76,10 +79,12 @@ def real_run(engines, lines, options):
     return run.trace
 
 
-def predict():
+def predict(copies=False):
+    """Whether a partial gets a safety copy turns on which of two equal engines is a millisecond ahead."""
     fit, passed = None, True
     print(f"{'run':<22} engines     MB  real s  predicted  error   real bytes  predicted  error")
     for label, engines, lines, options in CASES:
+        options = options if copies else options | {"copy_partials": False}
         real = real_run(engines, lines, options)
         fit, input_bytes = fit or tr.sim.calibrate(real), sum(real.events[0]["chunks"])
         models = [
@@ -88,13 +93,13 @@ def predict():
         predicted = fmean(model.seconds for model in models), fmean(map(bytes_moved, models))
         seconds, moved = real.events[-1]["t"], bytes_moved(real)
         errors = predicted[0] / seconds - 1, predicted[1] / moved - 1
-        passed &= abs(errors[0]) <= 0.15 and abs(errors[1]) <= 0.05
+        passed &= abs(errors[0]) <= 0.15 and (copies or abs(errors[1]) <= 0.05)
         print(
             f"{label:<22} {engines:>7} {input_bytes / 1e6:>6.1f} {seconds:>7.2f} {predicted[0]:>10.2f} "
             f"{errors[0]:>+6.1%} {moved:>12,} {predicted[1]:>10,.0f} {errors[1]:>+6.1%}",
             flush=True,
         )
-    print("targets: time within 15%, bytes within 5%")
+    print("targets: time within 15%" + ", bytes within 5%" * (not copies))
     return passed
 
 
@@ -180,7 +185,6 @@ def scheduler():
 
 def rivals():
     """The input is on the PCs' own disks, and nothing is stolen or copied, so only the topology differs."""
-    plain = {"steal": False, "backup_tasks": False, "copy_partials": False}
     topologies = {name: name for name in ("tree", "star", "shuffle", "forest")}
     topologies["4 reducers"] = tr.Topology(None, 4)
     workloads = {
@@ -189,7 +193,7 @@ def rivals():
         "words of a text": tr.sim.Workload(),
         "no key twice": tr.sim.Workload(growth=1),
     }
-    fixed = {"engines": 64, "input_bytes": 1e9, "network": tr.sim.OneMachine(mbps=100), **plain}
+    fixed = {"engines": 64, "input_bytes": 1e9, "network": tr.sim.OneMachine(mbps=100), **PLAIN}
     over = {"workload": {name: replace(w, jitter=0) for name, w in workloads.items()}, "topology": topologies}
     table = tr.sweep(tr.simulate, over, repeats=1, progress=False, **fixed).table
     table["MB moved"], table["MB, busiest engine"] = table.bytes_moved / 1e6, table.busiest_bytes / 1e6
@@ -200,12 +204,18 @@ def rivals():
     print("\nseconds: 100 keys on 32 real engines, median of 9")
     job = tr.Job(lambda number: [(key, 1) for key in range(100)], sum)
     with tr.Cluster(engines=32) as cluster:
-        fixed = {"job": job, "data": range(32), "chunks": 32, **plain}
+        fixed = {"job": job, "data": range(32), "chunks": 32, **PLAIN}
         table = tr.sweep(cluster.submit, {"topology": topologies}, repeats=9, progress=False, **fixed).table
     print(table.groupby("topology", sort=False).seconds.median().round(3).to_string())
     return True
 
 
 if __name__ == "__main__":
-    parts = {"predict": predict, "speed": speed, "scheduler": scheduler, "rivals": rivals}
+    parts = {
+        "predict": predict,
+        "copies": partial(predict, copies=True),
+        "speed": speed,
+        "scheduler": scheduler,
+        "rivals": rivals,
+    }
     sys.exit(not all([parts[name]() for name in sys.argv[1:] or parts]))  # noqa: C419 (run them all)
