@@ -18,7 +18,7 @@ ASSUMPTIONS = (
     "departures, and 2 transit and 20 stub domains with delays of 150, 100 and 50 ms.",
     "The paper names intra-transit links twice. We read the second delay, 20 ms, as that inside a stub.",
     "It gives no departure rate, node counts or bandwidth, and its plot is not in our copy. Ours: 100 Mbps, "
-    "100 chunks, gossip every 2 s, and arrivals at the rate of departures.",
+    "100 chunks, arrivals at the rate of departures, and a tracker that gives up on a node after 30 s.",
     "Workers reduce along our tree, with stealing, backup tasks and copied partials. Without failover, a "
     "master's death makes the job start again at once, from the replicas of its input.",
     "Pastry does not run here: checkpoints and elections go straight to their target.",
@@ -41,7 +41,7 @@ def _run(engines: int, rate: float, failover: bool, seed: int) -> SimulatedRun:
         departures=rate,
         arrivals=rate,
         preset=Preset(failover=failover),
-        detector=Detector(period=2),
+        detector=Detector("central", period=3, timeout=30),
         master="engine",
         patience=3600,
         seed=seed,
