@@ -27,6 +27,12 @@ def test_losing_a_rank_that_has_sent_costs_nothing():
     assert run.finish().chunks_redone == []
 
 
+def test_with_nobody_idle_a_rank_goes_to_the_engine_that_would_wait_for_it():
+    run = Scenario(6).submit(6, 6, PLAIN, faults=[faults.kill(3, phase="map")]).finish()
+    assert [event["engine"] for event in run.find("rank", was=3)] == [2]
+    assert [event["engine"] for event in run.find("assign", why="redo")] == [2]
+
+
 def test_lost_chunks_spread_over_all_survivors():
     run = Scenario(4).submit(4, 32, PLAIN)
     run.wait(2.4)

@@ -5,7 +5,7 @@ neighbouring intervals, left to right. So no record counts twice, values reach `
 and the result does not depend on who evaluates which step.
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from treereduce.errors import UsageError
@@ -74,7 +74,7 @@ class Plan:
                 for partition in range(shape.partitions)
             )
 
-    @property
+    @cached_property
     def parents(self) -> list[int | None]:
         """The rank that each rank sends to, in the tree of key partition 0."""
         parents: list[int | None] = [None] * self.ranks

@@ -458,12 +458,19 @@ class Scheduler:
         self._orphans.clear()
         for rank in homeless:
             rankless = self._rankless.popitem(last=False)[1] if self._rankless else None
-            seat = rankless or self._idle_seat() or self.crew.next()
+            seat = rankless or self._idle_seat() or self._receiver(rank) or self.crew.next()
             was, self.rank_engine[rank] = self.rank_engine[rank], seat.id
             seat.ranks.append(rank)
             self._log("rank", rank=rank, engine=seat.id, was=was)
             if was is not None and rank == homeless[-1]:
                 self.crew.turn_to(seat)  # the adopter redoes the first of the lost chunks
+
+    def _receiver(self, rank: int) -> Seat | None:
+        """The seat that would otherwise wait for this rank, unless it has adopted one already."""
+        parent = self.plan.parents[rank]
+        engine = None if parent is None else self.rank_engine[parent]
+        seat = None if engine is None else self.crew.seats.get(engine)
+        return seat if seat and len(seat.ranks) == 1 else None
 
     def _count_death(self, number: int, last_chance: bool) -> None:
         self._deaths[number] += 1
