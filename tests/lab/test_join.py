@@ -206,6 +206,7 @@ def test_the_way_of_windows_spawned_processes_and_tcp_alone(tmp_path):
         ({"listen": LOOPBACK, "ports": [30000]}, "takes a range"),
         ({"ports": range(30000, 30064)}, "ports= is for"),
         ({"launcher": "carrier pigeon"}, "engine launcher or its name"),
+        ({"python": "python3"}, "for the PCs of hosts="),
         ({"launcher": "ssh"}, "give hosts="),
         ({"hosts": ["pc1"], "ssh": []}, "ssh= takes a command"),
     ],

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import shlex
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from treereduce.errors import ClusterError, UsageError
 from treereduce.protocol.members import new_id
@@ -95,7 +96,7 @@ class Lab:
             self._pool.submit(attempt, login): login for login in self._logins
         }
         try:
-            with tqdm(total=len(attempts), desc=doing, unit=" PC", leave=False, disable=None) as bar:
+            with _progress(doing, len(attempts)) as bar:
                 for _ in as_completed(attempts):
                     waiting = [login.pc.name for future, login in attempts.items() if not future.done()]
                     bar.set_postfix_str(
@@ -105,3 +106,13 @@ class Lab:
         finally:
             self._pool.shutdown(wait=False, cancel_futures=True)
         return ((login.pc.name, future.result()) for future, login in attempts.items())
+
+
+def _progress(doing: str, total: int) -> "tqdm[Any]":
+    """Text in a notebook too, where a widget would leave an error in the saved output. A pipe gets none."""
+    in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+    stream, hidden = (sys.stdout, False) if in_notebook else (sys.stderr, None)
+    layout = "{desc} {n} of {total} PCs |{bar:20}| {elapsed}{postfix}"
+    return tqdm(
+        total=total, desc=doing, bar_format=layout, file=stream, disable=hidden, leave=False, mininterval=0
+    )

@@ -29,7 +29,8 @@ from treereduce.runtime.visit import Gone, Report, Visit, examine, excuse
 # every user of the PC could read the ticket.
 ORDER_VARIABLE = "TREEREDUCE_ORDER"
 ABANDONED_AFTER_S = 600.0
-KNOCK_PERIOD_S = 1.0
+KNOCK_PERIOD_S = 0.5
+REFUSALS_BELIEVED = 3
 
 
 def main() -> None:
@@ -94,8 +95,7 @@ class LabHost(Host):
             silent = self._reactor.node.post.tracker_silent
             try:
                 if silent:
-                    with Visit(self._ticket) as visit:
-                        visit.ask("hello")
+                    self._knock()
                 heard_at = time.monotonic()
             except Gone:
                 self._ending = True
@@ -106,6 +106,17 @@ class LabHost(Host):
                 self._tell("The cluster does not answer. Trying again." if silent else "Reconnected.")
             was_silent = silent
         self._failure = ClusterError(f"The cluster has been out of reach for {ABANDONED_AFTER_S:g} s.")
+
+    def _knock(self) -> None:
+        """A handshake that a failing network breaks off looks like a refusal, so one is not believed."""
+        for tries_left in reversed(range(REFUSALS_BELIEVED)):
+            try:
+                with Visit(self._ticket) as visit:
+                    visit.ask("hello")
+                return
+            except Gone:
+                if not tries_left:
+                    raise
 
     def _is_wanted(self) -> bool:
         return self._failure is None

@@ -54,6 +54,8 @@ class Sources:
             raise UsageError(
                 "With client=, engines join through that ipyparallel cluster: leave out listen=."
             )
+        if hosts is None and (python is not None or ssh != "ssh"):
+            raise UsageError("ssh= and python= are for the PCs of hosts=.")
         self.door = hosts is not None or launcher is not None or listen is not False
         if ports is not None and not self.door:
             raise UsageError("ports= is for a cluster with hosts=, listen= or launcher=.")
