@@ -95,6 +95,7 @@ class Host:
             del os.environ[variable]
         for variable in THREAD_POOLS:  # engines are the parallelism: pools would only fight over the cores
             os.environ.setdefault(variable, "1")
+        os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # or glibc keeps each thread's peak for that thread
         os.environ["IPYTHONDIR"] = str(self._folder / "ipython")
         tempfile.tempdir = str(self._folder)  # for multiprocessing's own socket
         forks = sys.platform == "linux" and len(os.fsencode(self._folder)) <= LONGEST_FORKING_FOLDER
