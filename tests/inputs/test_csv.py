@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.tables.forms import FORMS, form
 from treereduce.errors import InputError, UsageError
-from treereduce.inputs import read_csv
+from treereduce.inputs import csv_blocks, read_csv
 
 SPECTRUM = Path(__file__).parents[3] / "shared/data/csv-spectrum"
 ROWS = [{"city": "Zürich", "n": "1"}, {"city": "Oslo", "n": "2"}]
@@ -218,3 +219,28 @@ def test_faults_in_the_header(write, table_rows):
 def test_bad_options(write, options):
     with pytest.raises(UsageError, match=f"{next(iter(options))}="):
         read_csv(write("a,b\n"), **options)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_kernels_read_columns_as_the_other_parsers_do(write, table_rows, monkeypatch, end):
+    monkeypatch.setattr(csv_blocks, "BYTES_PER_KEY", 1)
+    rng, by_kernels = random.Random(6), []
+    monkeypatch.setattr(csv_blocks, "_strings", lambda t, f=csv_blocks._strings: by_kernels.append(t) or f(t))
+    texts, numbers = (
+        [b"a", b"", b" ", "é".encode()] * 9 + [b"\xff"],
+        [b"1,5", b"-0", b""] * 9 + [b"1e3", b"1.5"],
+    )
+    for _ in range(150):
+        rows = [b"a;n;b"] + [b";".join(map(rng.choice, (texts, numbers, texts[:4]))) for _ in range(3)]
+        rows.insert(rng.randrange(1, 5), rng.choice([b"x;2;y"] * 9 + [b"", b"x;2", b"x;2;y;z"]))
+        path, outcomes = write(end.encode().join([*rows, b""]), "a.csv"), []
+        for name in FORMS:
+            try:
+                with form(name):
+                    outcomes.append(
+                        table_rows(read_csv(path, decimal=","), columns={"n": float, "a": object})
+                    )
+            except InputError as error:
+                outcomes.append(error)
+        assert repr(outcomes[0]) == repr(outcomes[1]), rows
+    assert len(by_kernels) > 50

@@ -272,3 +272,29 @@ def test_an_associative_reducer_keeps_memory_bounded():
 def test_more_chunks_than_records():
     assert run_lists(word_count(), [], ["a"], [], [""]) == Counter("a")
     assert run_lists(word_count(), [], []) == {}
+
+
+@pytest.mark.parametrize(
+    ("late", "problem"),
+    [
+        (lambda: 1 / 0, r"(?s)failed on record 900 .*ZeroDivisionError.*in late_fault"),
+        (lambda: "ab", "On record 900 .* 'ab', which is not a"),
+        (lambda: ([], 1), "On record 900 .* cannot be hashed"),
+    ],
+)
+def test_a_fault_is_located_while_a_kernel_takes_the_pairs(late, problem):
+    def late_fault(number):
+        yield late() if number == 900 else (number % 7, 1)
+
+    with form("kernels"), pytest.raises(JobError, match=problem):
+        run(Job(late_fault, sum), range(1000), 1)
+
+
+def test_a_value_that_can_change_is_copied_even_after_many_numbers():
+    def late_lists(number, reused=[]):  # noqa: B006
+        reused[:] = [number]
+        yield "k", reused if number >= 900 else number
+
+    with form("kernels"):
+        values = run(Job(late_lists, lambda key, values: values), range(1000), 1)["k"]
+    assert values == [*range(900), *([number] for number in range(900, 1000))]

@@ -3,8 +3,10 @@
 import os
 import re
 import shutil
+import sys
 from collections import Counter
 from itertools import pairwise, product
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -14,8 +16,8 @@ from hypothesis import strategies as st
 
 from tests.jobs.driving import ROOT, python
 from tests.tables.forms import seeded
-from treereduce.tables.columns import Strings
-from treereduce.tables.kernels import hashing, intrinsics, ordering, scanning
+from treereduce.tables.columns import Strings, to_list
+from treereduce.tables.kernels import draining, hashing, intrinsics, ordering, scanning, splitting
 from treereduce.tables.kernels.hashing import StringIndex
 
 words = st.integers(0, 2**64 - 1)
@@ -94,6 +96,15 @@ def test_the_index_numbers_strings_as_a_dict_does(lots, colliding):
     for lot in lots:
         assert index.number(column(lot)).tolist() == [numbers.setdefault(key, len(numbers)) for key in lot]
     assert listed(*index.contents()) == list(numbers)
+
+
+@pytest.mark.parametrize("longest", [12, 14, 70])
+def test_keys_of_every_length_are_told_apart_by_any_byte(longest):
+    keys = [bytes(n) for n in range(longest + 1)]
+    keys += [bytes(at) + b"a" + bytes(n - at - 1) for n in range(longest + 1) for at in range(n)]
+    index = StringIndex()
+    assert index.number(column(keys * 9)).tolist() == [*range(len(keys))] * 9
+    assert index.number(column(keys[::-1])).tolist() == [*range(len(keys))][::-1]
 
 
 def test_long_keys_with_one_hash_stay_apart():
@@ -197,6 +208,82 @@ def test_words_are_whole_where_one_lot_ends_and_the_next_begins(unit, monkeypatc
     for length in range(0, 700, 7):
         raw = (unit * 400)[:length]
         assert Counter(scanned(raw)) == Counter(raw.split())
+
+
+class Text(str):
+    pass
+
+
+MODELS = [("a", 1), (1, 1.0), (("a", 1, "b"), (1, 1.0))]
+FITTING = {str: st.text(max_size=5), int: st.integers(-(2**63), 2**63 - 1), float: st.floats()}
+MISFITS = [
+    None,
+    True,
+    2**63,
+    -(2**63) - 1,
+    "\ud800",
+    Text("a"),
+    b"a",
+    (),
+    ["a", 1],
+    ("a", 1, 1, 1),
+    "a" * 300,
+]
+
+
+def like(model):
+    return st.tuples(*map(like, model)) if type(model) is tuple else FITTING[type(model)]
+
+
+def spoiled(model):
+    """Like the model, but for one part."""
+    parts = range(len(model)) if type(model) is tuple else ()
+    inside = [st.tuples(*((spoiled if n == at else like)(p) for n, p in enumerate(model))) for at in parts]
+    return st.one_of(st.sampled_from(MISFITS), *inside)
+
+
+@seeded
+@given(st.data(), st.sampled_from(MODELS), st.integers(1, 6))
+def test_draining_takes_pairs_up_to_the_first_that_does_not_fit(data, model, size):
+    fitting = data.draw(st.lists(like(model), max_size=4))
+    items = fitting + data.draw(st.lists(spoiled(model), max_size=2))
+    with patch.object(draining, "TEXT_BYTES", 200):
+        keys, values, misfit = draining.Drain(model).take(rest := iter(items), size)
+    assert len(keys) == min(size, len(fitting)) and len(misfit) == (len(fitting) < min(size, len(items)))
+    assert repr([*zip(to_list(keys), to_list(values), strict=True), *misfit, *rest]) == repr(items)
+
+
+def test_draining_raises_what_the_iterator_does_and_keeps_no_reference():
+    fitting, misfit = (str(10**6), 10**6), (str(10**6), None)
+    counts = [sys.getrefcount(item) for item in (fitting, misfit, *fitting)]
+    draining.Drain(fitting).take(iter([fitting] * 50 + [misfit]), 100)
+    with pytest.raises(ZeroDivisionError):
+        draining.Drain(fitting).take((fitting if 1 / n else None for n in (2, 1, 0)), 100)
+    assert [sys.getrefcount(item) for item in (fitting, misfit, *fitting)] == counts
+
+
+cells = st.sampled_from(["", "a", "x" * 70, "\r", "\n", ","]) | st.text("1.", max_size=3)
+
+
+@seeded
+@given(st.lists(st.lists(cells, min_size=3, max_size=3), max_size=6), st.sampled_from(["\n", "\r\n"]), cells)
+def test_splitting_gives_the_values_of_plain_rows_and_refuses_the_rest(rows, end, after):
+    raw = ("".join(",".join(row) + end for row in rows) + after).encode()
+    plain = any(re.fullmatch(rb"((?:[^,\r\n]*,){2}[^,\r\n]*%s)+" % end, raw) for end in (b"\n", b"\r\n"))
+    columns = splitting.split_rows(np.frombuffer(raw, np.uint8), ord(","), 3, [2, 0, 1])
+    assert (columns is not None) == plain
+    for n, found in zip([2, 0, 1], columns or (), strict=plain):
+        assert listed(*splitting.without_gaps(found)) == [line.split(b",")[n] for line in raw.splitlines()]
+
+
+@seeded
+@given(st.from_regex(r"-?[0-9]{0,12}\.?[0-9]{0,12}", fullmatch=True) | st.text("-+.e 1/:", max_size=4))
+def test_decimals_equal_float_or_are_refused(text):
+    numbers = splitting.decimals(column([b"7", text.encode()]), ord("."))
+    if not text or (re.fullmatch(r"-?\d*\.?\d*", text) and 0 < sum(map(str.isdigit, text)) <= 15):
+        assert repr(numbers.tolist()) == repr([7.0, float(text or "nan")])
+    else:
+        assert numbers is None
 
 
 @pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="this is that run")

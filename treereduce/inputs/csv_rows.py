@@ -1,6 +1,6 @@
 """The rows of a CSV file whose layout is known.
 
-Python's `csv` module defines what a file means and words the errors. Arrow's faster parser serves
+Python's `csv` module defines what a file means and words the errors. The faster `csv_blocks` serves
 `columns()` on blocks that are regular enough for the two to agree.
 """
 
@@ -161,11 +161,11 @@ class Rows(Batch):
 
         needs = self.needs or dict.fromkeys(self.names, object)
         require_columns(needs, self.names, lambda: self.block.file.name)
-        table = self._parsed_by_arrow(needs)
+        table = self._parsed_quickly(needs)
         if table is None:
-            rows, columns = self._rows(), {}
+            rows, columns, places = self._rows(), {}, {name: n for n, name in enumerate(self.names)}
             for name, needed in needs.items():
-                values = self._converted(list(map(itemgetter(self.names.index(name)), rows)), name, needed)
+                values = self._converted(list(map(itemgetter(places[name]), rows)), name, needed)
                 columns[name] = column(values, name, self.where)
             table = pa.table(columns)
         return select(table, needs, self.where)
@@ -199,12 +199,10 @@ class Rows(Batch):
             )
         return values
 
-    def _parsed_by_arrow(self, needs: Mapping[str, type]) -> Any:
+    def _parsed_quickly(self, needs: Mapping[str, type]) -> Any:
         """The needed columns, or None if anything about the block calls for the careful parser."""
-        import pyarrow as pa
-        import pyarrow.csv as arrow_csv
-
         from treereduce.inputs.columns import column
+        from treereduce.inputs.csv_blocks import parse_block
 
         layout, dialect, data = self.layout, self.layout.dialect, self.block.utf8()
         # Arrow would drop a mark at the start of a block, where it is part of a value.
@@ -214,35 +212,13 @@ class Rows(Batch):
             or (dialect.quoted and not layout.quotes.are_regular(data))
         ):
             return None
-        known: dict[Any, Any] = {
-            None: pa.string(),
-            str: pa.string(),
-            float: pa.float64(),
-            float_with_comma: pa.float64(),
-        }
-        types = {name: known.get(layout.converter(name, needs[name]), pa.string()) for name in needs}
-        names = [f"\0{i}" if name is None else name for i, name in enumerate(layout.names)]
-        unnamed = {name: pa.null() for name in names if name not in self.names}
-        # Arrow gets whole rows in one piece, so it can skip its own slow search for where rows end.
-        data = data if data.endswith((b"\n", b"\r")) else data + b"\n"
-        try:
-            table = arrow_csv.read_csv(
-                pa.py_buffer(data),
-                arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                arrow_csv.ParseOptions(delimiter=dialect.separator, quote_char=dialect.quoted and '"'),
-                arrow_csv.ConvertOptions(
-                    column_types=types | unnamed,
-                    include_columns=[*types, *unnamed],
-                    null_values=[""],
-                    decimal_point=layout.decimal,
-                ),
-            ).select(list(needs))
-        except pa.ArrowInvalid:
-            return None
-        if _may_have_blank_row(table) and self._has_blank_row(data):
+        converters = {name: layout.converter(name, needed) for name, needed in needs.items()}
+        are_floats = {name: convert in (float, float_with_comma) for name, convert in converters.items()}
+        table = parse_block(data, layout, are_floats, self.block.file.size)
+        if table is None or (_may_have_blank_row(table) and self._has_blank_row(data)):
             return None
         for index, name in enumerate(needs):
-            if layout.converter(name, needs[name]) not in known:
+            if not are_floats[name] and converters[name] not in (None, str):
                 values = self._converted(table[name].to_pylist(), name, needs[name])
                 table = table.set_column(index, name, column(values, name, self.where))
         return table

@@ -1,6 +1,7 @@
 """Finding the files that a user means, and noticing when one has changed."""
 
 import glob
+import io
 import os
 import re
 import stat
@@ -46,7 +47,8 @@ class File(NamedTuple):
     def open(self) -> Iterator[BinaryIO]:
         """Open the file, and fail if it has changed by the start or by the end of the reading."""
         try:
-            with open(self.path, "rb") as stream:
+            # Naming the buffer's size saves asking the system whether the file is a terminal.
+            with open(self.path, "rb", buffering=io.DEFAULT_BUFFER_SIZE) as stream:
                 self._check(stream)
                 try:
                     yield stream

@@ -42,6 +42,11 @@ class FileChunk(Chunk):
     nbytes: int
     in_place = True
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Plain tuples pickle several times as fast as named ones, which counts with thousands of files.
+        plain = [(format, tuple(file), start, stop) for format, file, start, stop in self.pieces]
+        return _file_chunk, (plain, self.nbytes)
+
     def describe(self) -> str:
         if not self.pieces:
             return "no records"
@@ -59,6 +64,10 @@ class FileChunk(Chunk):
     def read(self, payload: Payload | None, needs: Needs) -> Iterator[Batch]:
         for index, piece in enumerate(self.pieces):
             yield from piece.format.batches(piece, None if payload is None else payload[index], needs)
+
+
+def _file_chunk(pieces: list[tuple[Format, tuple[Any, ...], int, int]], nbytes: int) -> FileChunk:
+    return FileChunk([Piece(format, File._make(file), a, b) for format, file, a, b in pieces], nbytes)
 
 
 class Reader:

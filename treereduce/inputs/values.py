@@ -8,8 +8,9 @@ from treereduce.errors import InputError
 
 def require_columns(wanted: Iterable[str], names: Sequence[str], where: Callable[[], str]) -> None:
     """Fail unless every wanted column is among `names`."""
+    present = set(names)
     for name in wanted:
-        if name not in names:
+        if name not in present:
             found = (
                 f"Its columns are {', '.join(map(repr, names[:50]))}" if names else "It has no named columns"
             )

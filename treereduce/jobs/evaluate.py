@@ -109,7 +109,7 @@ def _gather(job: Job, chunk: Chunk, payload: Payload | None, opening: samples.Op
     for keys, values in (
         map_batches(job, batches(), opening)
         if job.map is None
-        else RecordMapping(job, batches(), opening).blocks()
+        else RecordMapping(job, batches(), opening).blocks(expected)
     ):
         try:
             groups = gatherer.index.number(keys)

@@ -3,23 +3,28 @@
 import copy
 import datetime
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
 from itertools import chain, islice
 from numbers import Number
 from types import GeneratorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from treereduce.errors import JobError, TreeReduceError
+from treereduce.errors import TreeReduceError
 from treereduce.inputs import Batch
 from treereduce.jobs.failures import USER_ERRORS, BadOutput, check_key, check_output, check_pair, failure
 from treereduce.jobs.job import Job
 from treereduce.jobs.samples import Opening
+from treereduce.tables import kernels
 from treereduce.tables.arrow import from_array
-from treereduce.tables.columns import Column, Fields, Strings, tighten, to_list, weigh
+from treereduce.tables.columns import Column, Fields, Strings, take, tighten, to_list, weigh
 from treereduce.tables.display import brief
+
+if TYPE_CHECKING:
+    from treereduce.tables.kernels.draining import Drain
 
 # Pairs are handed on in blocks, which are counted across batches so that they depend on the records alone.
 FIRST_BLOCK = 64
@@ -69,12 +74,23 @@ class RecordMapping:
         self._job, self._batches, self._opening = job, batches, opening
         self._current: tuple[Batch, int, Any] | None = None
 
-    def blocks(self) -> Iterator[tuple[Column, Column]]:
-        """The keys and values that it gives."""
-        pairs, size = chain.from_iterable(self._outputs()), FIRST_BLOCK
+    def blocks(self, expected: int) -> Iterator[tuple[Column, Column]]:
+        """The keys and values that it gives, of about `expected`. Each block is valid until the next.
+
+        The blocks are the same whether or not a kernel fills them, so every engine rounds floats alike.
+        """
+        pairs, size, drain, tried = chain.from_iterable(self._outputs()), FIRST_BLOCK, None, False
+        misfit: list[Any]
         while True:
-            keys, values = self._take(pairs, size)
-            if keys:
+            with self._explained():
+                keys, values, misfit = drain.take(pairs, size) if drain else (*self._take(pairs, size), [])
+                if misfit:
+                    more_keys, more_values = self._take(chain(misfit, pairs), size - len(keys))
+                    keys, drain = to_list(keys) + more_keys, None
+                    values = tighten(to_list(values) + to_list(more_values))
+            if not tried and len(keys) == size and kernels.pay_off(size, expected):
+                drain, tried = _drain_for(keys, values), True
+            if len(keys):
                 yield keys, values
             if len(keys) < size:
                 return
@@ -83,11 +99,9 @@ class RecordMapping:
     def find_bad_key(self) -> None:
         """Raise the error for the first unhashable key. Hashing every key twice would slow every job."""
         pairs = chain.from_iterable(self._outputs())
-        while keys := self._take(pairs, 1)[0]:
-            try:
+        with self._explained():
+            while keys := self._take(pairs, 1)[0]:
                 check_key(keys[0])
-            except BadOutput as error:
-                raise self._explain(error) from None
 
     def _outputs(self) -> Iterator[Any]:
         for batch in self._batches:
@@ -103,41 +117,47 @@ class RecordMapping:
             self._current = None
 
     def _take(self, pairs: Iterator[Any], size: int) -> tuple[list[Any], Column]:
-        """The next pairs. This loop runs for every pair of every job, so each operation in it counts."""
-        keys, values = [], []
-        checked, changes = object(), 0
+        """The next pairs. This loop runs for every pair of most jobs, so each operation in it counts."""
+        keys, values, checked = [], [], object()
+        for pair in islice(pairs, size):
+            if type(pair) is not tuple:
+                check_pair(pair)
+            try:
+                key, value = pair
+            except ValueError:
+                check_pair(pair)
+            if value is not checked:  # often it is the same one again
+                if type(value) in _IMMUTABLE:
+                    checked = value
+                else:
+                    value = snapshot(value)
+            keys.append(key)
+            values.append(value)
+        return keys, tighten(values)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            for pair in islice(pairs, size):
-                if type(pair) is not tuple:
-                    check_pair(pair)
-                try:
-                    key, value = pair
-                except ValueError:
-                    check_pair(pair)
-                if value is not checked:  # often it is the same 1 again
-                    changes += 1
-                    if type(value) in _IMMUTABLE:
-                        checked = value
-                    else:
-                        value = snapshot(value)
-                keys.append(key)
-                values.append(value)
+            yield
         except USER_ERRORS as error:
             if self._current is None:  # reading the input failed
                 raise
-            raise self._explain(error) from None
-        if changes == 1 and isinstance(one := tighten(values[:1]), np.ndarray):
-            return keys, one.repeat(len(values))
-        return keys, tighten(values)
+            batch, index, record = self._current
+            place = f"{batch.where(index)} ({brief(record)})"
+            if isinstance(error, BadOutput):
+                raise error.at(place) from None
+            stopped = isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration)
+            raise failure(f"The mapper failed on {place}", (stopped and error.__cause__) or error) from None
 
-    def _explain(self, error: BaseException) -> JobError:
-        assert self._current is not None
-        batch, index, record = self._current
-        if isinstance(error, BadOutput):
-            return error.at(f"{batch.where(index)} ({brief(record)})")
-        if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
-            error = error.__cause__
-        return failure(f"The mapper failed on {batch.where(index)} ({brief(record)})", error)
+
+def _drain_for(keys: Column, values: Column) -> "Drain | None":
+    """A kernel for more pairs like these, if the values are numbers and the keys have a columnar form."""
+    from treereduce.tables.kernels.draining import Drain
+
+    key, value = (to_list(take(column, slice(1)))[0] for column in (keys, values))
+    fields = key if type(key) is tuple else (key,)
+    fit = fields and {str, int}.issuperset(map(type, fields)) and not isinstance(values, list)
+    return Drain((key, value)) if fit else None
 
 
 def map_batches(job: Job, batches: Iterable[Batch], opening: Opening) -> Iterator[tuple[Column, Column]]:

@@ -29,6 +29,8 @@ _NOT_SPACES = re.compile(r"\S+")
 FEW_WORDS = 64
 # From this many, it pays to work out a pattern's alphabet.
 MANY_WORDS = 1 << 14
+# Calling the kernels costs as much as scanning a few kilobytes, so small files are scanned together.
+TEXT_BYTES = 1 << 17
 
 
 def word_count(pattern: str | re.Pattern[str] | None = None, lower: bool = False) -> Job:
@@ -79,7 +81,7 @@ class Words:
             return None
         compiled = expected >= MANY_WORDS and kernels.pay_off(size, expected)
         alphabet = alphabet_of(self.pattern or _NOT_SPACES) if compiled else None
-        pairs = self._count_runs(batches(), alphabet, limit) if alphabet else None
+        pairs = self._count_runs(batches(), alphabet, size, limit) if alphabet else None
         pairs = pairs or self._count_plainly(batches(), expected)
         return None if pairs is None else (pairs, int(np.asarray(pairs.values).sum()))
 
@@ -97,24 +99,39 @@ class Words:
                 gatherer.add(gatherer.index.number(list(counts)), np.fromiter(counts.values(), np.int64))
         return gatherer.pairs()
 
-    def _count_runs(self, batches: Iterator[Batch], alphabet: Alphabet, limit: MemoryLimit) -> Pairs | None:
+    def _count_runs(
+        self, batches: Iterator[Batch], alphabet: Alphabet, size: int, limit: MemoryLimit
+    ) -> Pairs | None:
         """Count runs of the alphabet's characters with the kernels. None if some record is not Unicode."""
         from treereduce.tables.kernels.hashing import StringIndex, tally, with_room
         from treereduce.tables.kernels.scanning import Scanner
 
-        scanner, index, counts = Scanner(alphabet.members), StringIndex(), np.zeros(0, np.int64)
-        for batch in batches:
-            try:
-                for words in scanner.words(np.frombuffer(self._utf8(batch), np.uint8)):
+        scanner, index, counts = Scanner(alphabet.members), StringIndex(size), np.zeros(0, np.int64)
+        recent: list[Batch] = []
+        try:
+            for text in self._texts(batches, recent):
+                for words in scanner.words(np.frombuffer(text, np.uint8)):
                     known, numbers = len(index), index.number(words)
                     counts = with_room(counts, known, len(index))
                     tally(numbers, counts)
                     limit.check()
-            except (UnicodeError, TypeError):
+        except (UnicodeError, TypeError):
+            for batch in recent:
                 batch.records()  # for a file, this raises the error that names the line
-                return None
+            return None
         runs = Pairs(PackedKeys(str, *index.contents()), None, counts[: len(index)])
         return runs if alphabet.runs_match else self._match_in(runs)
+
+    def _texts(self, batches: Iterator[Batch], recent: list[Batch]) -> Iterator[bytes | memoryview]:
+        """The batches as UTF-8, small ones joined. `recent` holds those that the latest text is from."""
+        texts, size = [], 0
+        for batch in batches:
+            recent.append(batch)
+            texts.append(self._utf8(batch))
+            if (size := size + len(texts[-1])) >= TEXT_BYTES:
+                yield b"\n".join(texts) if len(texts) > 1 else texts[0]
+                texts, size, recent[:] = [], 0, []
+        yield b"\n".join(texts)
 
     def _utf8(self, batch: Batch) -> bytes | memoryview:
         text = batch.text()

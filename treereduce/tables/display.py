@@ -20,6 +20,8 @@ class _Brief(reprlib.Repr):
     """Its time does not grow with the size of a container either."""
 
     def repr1(self, x: Any, level: int) -> str:
+        if type(x) is float:
+            return repr(x)
         if isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biuf":
             corner = x[(slice(self.maxlist + 1),) * x.ndim]
             return f"array({self.repr1(corner.tolist(), level)})"

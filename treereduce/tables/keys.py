@@ -7,6 +7,7 @@ process: None, numbers, NaN, complex numbers, str, bytes, tuples, frozensets, th
 import math
 import re
 from contextlib import suppress
+from datetime import date, datetime, timedelta
 from enum import Enum
 from itertools import chain
 from numbers import Number
@@ -19,7 +20,7 @@ from treereduce.errors import JobError
 from treereduce.tables.columns import Array
 
 _NONE, _REAL, _NAN, _COMPLEX, _STR, _BYTES, _TUPLE, _SET, _OTHER = range(9)
-_ORDERED_TYPES = frozenset({str, int, bool, bytes, type(None)})
+_ORDERED_TYPES = frozenset({str, int, bool, bytes, type(None), date, datetime, timedelta})
 _NAMED_TYPES = (Enum, type, FunctionType, BuiltinFunctionType)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -32,14 +33,19 @@ def is_number(key: object) -> bool:
 def _are_simple(keys: list[Any]) -> bool:
     """Whether the keys hold no NaN and nothing that Python would order only in part, such as a set."""
     kinds = set(map(type, keys))
-    if kinds == {tuple}:
-        return _are_simple(list(chain.from_iterable(keys)))
-    return kinds - {float} <= _ORDERED_TYPES and (float not in kinds or all(key == key for key in keys))
+    if tuple in kinds:
+        tuples = keys if len(kinds) == 1 else [key for key in keys if type(key) is tuple]
+        if not _are_simple(list(chain.from_iterable(tuples))):
+            return False
+    ordered = kinds - {float, tuple} <= _ORDERED_TYPES
+    return ordered and (float not in kinds or all(key == key for key in keys))
 
 
 def canonical(key: Any) -> Any:
     """The key with each NaN in it replaced by one object, which a dict then finds by identity."""
     if type(key) in _ORDERED_TYPES or (type(key) is float and key == key):
+        return key
+    if type(key) is tuple and _ORDERED_TYPES.issuperset(map(type, key)):
         return key
     if isinstance(key, tuple | frozenset):
         items = [canonical(item) for item in key]
@@ -76,6 +82,8 @@ def sort_key(key: Any, by_repr: bool = False) -> tuple[Any, ...]:
     """A stand-in for the key that compares with that of any other. `by_repr` distrusts the types' `<`."""
     if key is None:
         return (_NONE,)
+    if type(key) is int:
+        return _REAL, key
     if isinstance(key, str):
         return _STR, key
     if isinstance(key, bytes):

@@ -11,7 +11,7 @@ import numpy as np
 
 from treereduce.errors import UsageError, whole_number
 from treereduce.tables import display, export
-from treereduce.tables.columns import Array, Column, take, to_list
+from treereduce.tables.columns import Array, Column, Fields, take, to_list, transpose
 from treereduce.tables.grouping import merge, sort_tables
 from treereduce.tables.keys import canonical
 from treereduce.tables.packed import key_list
@@ -80,6 +80,13 @@ class Result(Mapping[Any, Any]):
                 f"top() needs values that can be compared, and these cannot: {error}. "
                 "Use heapq.nlargest(k, result.items(), key=...) to say what to compare."
             ) from None
+
+    def key_fields(self) -> Sequence[Column]:
+        """For keys that are tuples of one length, a column for each field; otherwise none."""
+        keys = self._whole.keys
+        if isinstance(keys, list):
+            return transpose(keys) if keys else []
+        return column.columns if isinstance(column := keys.column(), Fields) else []
 
     def to_arrow(self) -> Any:
         """A pyarrow Table with the columns `key` and `value`.

@@ -12,7 +12,7 @@ from treereduce.jobs.library.cluster import Cluster
 from treereduce.tables.columns import Array
 
 SAMPLE_POINTS = 500
-DISTANCES_AT_ONCE = 1 << 17
+DISTANCES_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,9 @@ def kmeans(
     rounds, seed = whole_number("rounds", rounds), whole_number("seed", seed, least=0)
     wanted = whole_number("k", k) if np.ndim(k) == 0 else len(k)
     stored = cluster.store(points)
-    columns, sample = _sample(cluster, stored, max(SAMPLE_POINTS, 2 * wanted), seed, columns)
-    centres = _spread_out(sample, wanted, seed) if np.ndim(k) == 0 else _matrix(np.asarray(k))
+    size = max(SAMPLE_POINTS, 2 * wanted) if np.ndim(k) == 0 else 0  # with no need of one, it only checks
+    columns, sample = _sample(cluster, stored, size, seed, columns)
+    centres = _spread_out(sample, wanted, seed) if np.ndim(k) == 0 else _finite(np.asarray(k))
     if not wanted or centres.shape[1] != sample.shape[1]:
         raise UsageError(f"k= must be a number, or centres with the points' {sample.shape[1]} coordinates.")
 
@@ -59,12 +60,22 @@ def kmeans(
 def _assign(batch: Any, side: Array) -> tuple[Array, Array]:
     """For each centre, the sum of the points that are nearest to it, followed by their number."""
     points, k = _matrix(batch), len(side)
-    # |p - c|² is |p|² - 2 p·c + |c|², of which the first term is the same for every centre. Measuring
-    # from among the centres keeps the terms small, where their difference is accurate.
+    # The nearest c has the largest p·c - |c|²/2. Measuring c from among the centres keeps both terms
+    # small, where their difference is accurate.
     centres = side - side[0]
-    parts = np.array_split(points - side[0], len(points) * k // DISTANCES_AT_ONCE + 1)
-    nearest = np.concatenate([((centres**2).sum(1) / 2 - part @ centres.T).argmin(1) for part in parts])
+    halves = (centres * (centres / 2 + side[0])).sum(1, keepdims=True)
+    parts = np.array_split(points, len(points) * k // DISTANCES_AT_ONCE + 1)
+    nearest = np.concatenate([_first_largest(centres @ part.T, halves) for part in parts])
     return np.arange(k), np.column_stack([np.bincount(nearest, each, k) for each in (*points.T, None)])
+
+
+def _first_largest(products: Array, halves: Array) -> Array:
+    """`(products - halves).argmax(0)`, which numpy would work out one short column at a time."""
+    products -= halves
+    k = len(products)
+    countdown = np.arange(k, 0, -1, dtype=np.min_scalar_type(k))[:, None]
+    left: Array = ((products == products.max(0)) * countdown).max(0)
+    return k - left.astype(np.intp)
 
 
 def _sample(
@@ -73,9 +84,9 @@ def _sample(
     """The names of the columns, and the points with the largest hashes, which no chunking can change."""
 
     def draw(batch: Any) -> tuple[list[Any], list[Any]]:
-        points = _matrix(batch)
+        points = _finite(batch)
         shape = points.shape[1], tuple(getattr(batch, "column_names", ()))
-        return [shape], [largest(shape, [points])]
+        return [shape], [largest(shape, [points + 0.0 if size else points[:0]])]  # adding makes -0.0 0.0
 
     @associative
     def largest(shape: Any, samples: list[Array]) -> Any:
@@ -114,7 +125,11 @@ def _numbers(columns: Sequence[str] | None) -> dict[str, type] | None:
 def _matrix(batch: Any) -> Array:
     """A row of floats for each point."""
     rows = batch if isinstance(batch, np.ndarray) else np.column_stack(batch.columns)
-    points: Array = rows.astype(np.float64).reshape(len(rows), -1) + 0.0  # adding turns -0.0 into 0.0
+    return rows.astype(np.float64, copy=False).reshape(len(rows), -1)
+
+
+def _finite(batch: Any) -> Array:
+    points = _matrix(batch)
     if not np.isfinite(points).all():
         raise ValueError("k-means needs a number for every coordinate, and one is missing or infinite")
     return points

@@ -1,6 +1,5 @@
 """PageRank: the same job over and over, on input that stays on the engines."""
 
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,9 @@ from treereduce.errors import real_number, whole_number
 from treereduce.jobs.job import Job
 from treereduce.jobs.library.cluster import Cluster
 from treereduce.tables import Result, Table
-from treereduce.tables.keys import Numbering, sort_order
+from treereduce.tables.gathering import KeyIndex
+from treereduce.tables.keys import sort_order
+from treereduce.tables.packed import key_list
 
 SETTLED = 1e-10
 
@@ -25,9 +26,9 @@ def pagerank(cluster: Cluster, edges: Any, rounds: int = 100, damping: float = 0
     links = cluster.submit(Job(map_batch=_links, reduce=sum, name="links"), edges).result()
     if not links:
         return links
-    numbering = Numbering()
-    numbered = numbering.number(list(chain.from_iterable(links))).reshape(-1, 2)
-    vertices, count = list(numbering), len(numbering)
+    index = KeyIndex(expected=2 * len(links))
+    numbered = np.column_stack([index.number(ends) for ends in links.key_fields()])
+    vertices, count = key_list(index.keys()), len(index)
     degrees = np.bincount(numbered[:, 1], minlength=count)
     stored = cluster.store(numbered)
 

@@ -54,7 +54,9 @@ def _groups(columns: list[Any]) -> tuple[Array, Array]:
         codes, width = _codes(column)
         groups, size = _codes(pa.chunked_array([groups * width + codes]))
     examples = np.full(size, -1)
-    examples[groups] = np.arange(len(groups))
+    for rows in min(len(groups), 16 * size), len(groups):  # the first few usually show every group
+        if examples.min() < 0:
+            examples[groups[:rows]] = np.arange(rows)
     used = examples >= 0  # a file's dictionary can list values that this batch lacks
     return groups if used.all() else (used.cumsum() - 1)[groups], examples[used]
 
@@ -62,8 +64,10 @@ def _groups(columns: list[Any]) -> tuple[Array, Array]:
 def _codes(column: Any) -> tuple[Array, int]:
     """A small number for each value, null included, and a bound on those numbers."""
     encoded = column.dictionary_encode().combine_chunks()
-    size = len(encoded.dictionary)
-    return np.from_dlpack(encoded.indices.cast("int64").fill_null(size)), size + bool(encoded.null_count)
+    size, codes = len(encoded.dictionary), encoded.indices
+    if codes.null_count:
+        size, codes = size + 1, codes.cast("int64").fill_null(size)
+    return np.from_dlpack(codes).astype(np.int64), size
 
 
 def _summaries(column: Any, groups: Array, size: int) -> tuple[Array, ...]:

@@ -16,7 +16,7 @@ _loaded = False
 def load() -> None:
     """Make every kernel ready. This starts no thread."""
     global _loaded
-    for module in "hashing", "ordering", "scanning":
+    for module in "draining", "hashing", "ordering", "scanning", "splitting":
         import_module(f"{__name__}.{module}")
     _loaded = True
 

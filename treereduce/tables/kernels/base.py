@@ -8,7 +8,14 @@ import numpy as np
 from numba import types
 
 from treereduce.tables.columns import Array
-from treereduce.tables.kernels.intrinsics import load_word, store_word, swap_bytes
+from treereduce.tables.kernels.intrinsics import (
+    bytes_between,
+    count_ones,
+    load_word,
+    store_word,
+    swap_bytes,
+    trailing_zeros,
+)
 
 # Arguments that a kernel only reads, and those that it writes. SPANS may be strided.
 BYTES, OUT_BYTES = types.Array(types.uint8, 1, "C", readonly=True), types.uint8[::1]
@@ -30,11 +37,11 @@ inline: Callable[[Callable[..., Any]], Any] = numba.njit(
 )
 
 
-def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+def kernel(*arguments: Any, nogil: bool = True) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function for these types of argument now, or load it from numba's cache."""
 
     def build(function: Callable[..., Any]) -> Any:
-        options = {"no_cfunc_wrapper": True, **_OPTIONS}
+        options = {**_OPTIONS, "no_cfunc_wrapper": True, "nogil": nogil}
         try:
             # The cache does not tell code with bounds checks from code without.
             return numba.njit(arguments, cache=not numba.config.BOUNDSCHECK, **options)(function)
@@ -50,8 +57,8 @@ def word_at(data: Array, at: int) -> Any:
     if at + 8 <= len(data):
         return load_word(data, at)
     word = u64(0)
-    for i in range(at, len(data)):
-        word |= u64(data[i]) << u64(8 * (i - at))
+    for i in range(len(data) - 1, at - 1, -1):  # LLVM would vectorise this rare loop if it ran forwards
+        word = word << u64(8) | u64(data[u64(i)])
     return word
 
 
@@ -86,3 +93,28 @@ def append(out: Array, size: int, data: Array, at: int, end: int) -> int:
         for i in range(length):
             out[size + i] = data[at + i]
     return size + length
+
+
+@inline
+def between(text: Array, at: int, low: int, high: int) -> Any:
+    """`bytes_between`, for a block that may pass the end of the text."""
+    bits = u64(0)
+    if at + 64 <= len(text):
+        bits = bytes_between(text, at, low, high)
+    else:
+        for i in range(at, len(text)):
+            bits |= u64(low <= text[i] <= high) << u64(i - at)
+    return bits
+
+
+@inline
+def list_bits(bits: Any, first: int, places: Array, size: int) -> int:
+    """Append `first + i` for each set bit i, spoiling up to 8 items after them. Returns the new size."""
+    new_size = size + count_ones(bits)
+    while size < new_size:
+        # Eight at a time, wanted or not: a loop that ended exactly would be mispredicted.
+        for i in range(8):
+            places[u64(size + i)] = first + trailing_zeros(bits)
+            bits &= bits - u64(1)
+        size += 8
+    return int(new_size)

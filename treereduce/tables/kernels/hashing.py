@@ -19,13 +19,11 @@ from treereduce.tables.kernels.base import (
     SPANS,
     WORDS,
     append,
-    compare,
     i64,
     inline,
     kernel,
     u64,
     word_at,
-    word_before,
 )
 from treereduce.tables.kernels.intrinsics import folded_product, load_word, prefetch
 
@@ -38,11 +36,17 @@ NUMBER_SHIFT = u64(36)
 KEY_BITS = u64((1 << 36) - 1)
 MOST_KEYS = 1 << 28
 FULLEST = 0.65
-HEAD_BYTES = FIRST_BYTES[np.clip(np.arange(SHORT_BYTES + 1), 0, 8)]
-TAIL_BYTES = FIRST_BYTES[np.clip(np.arange(SHORT_BYTES + 1) - 8, 0, 8)]
+UNKNOWN = u64(SHORT_BYTES + 2 << 32)  # no slot has this tail
+# For each length: the bytes that go into the head, those that go into the tail, and the tail's length bits.
+MASKS = np.array(
+    [(FIRST_BYTES[min(n, 8)], FIRST_BYTES[max(0, n - 8)], n + 1 << 32) for n in range(SHORT_BYTES + 1)]
+    + [(0, 0, UNKNOWN)],
+    np.uint64,
+).T.copy()
 
 # Slots are fetched for this many keys before any is probed, so that the cache misses overlap.
 AHEAD = 256
+HEADS, TAILS, HOMES, MISSES = (u64(AHEAD * part) for part in range(4))  # the parts of a scratch array
 
 Seed = tuple[Any, Any, Any, Any]
 SEED = types.UniTuple(types.uint64, 4)
@@ -61,18 +65,34 @@ def _next(slot: int, slots: Array) -> int:
 
 
 @inline
+def _short(first: int, second: int, length: Any) -> tuple[int, int]:
+    """The head and tail of a key that starts with these words. One past SHORT_BYTES has the tail UNKNOWN."""
+    return first & MASKS[0, length], second & MASKS[1, length] | MASKS[2, length]
+
+
+@inline
 def _head_and_tail(data: Array, at: int, end: int, seed: Seed) -> tuple[int, int]:
     length = u64(end - at)
     if length <= SHORT_BYTES:
-        if at + 16 <= len(data):
-            head, tail = load_word(data, at), load_word(data, at + 8)
-        else:
-            head, tail = word_at(data, at), word_at(data, at + 8)
-        return head & HEAD_BYTES[length], tail & TAIL_BYTES[length] | length + u64(1) << u64(32)
+        head, tail = _short(word_at(data, at), word_at(data, at + 8), length)
+        return head, tail
     head = seed[3] + length
-    for i in range(at, end, 16):
-        head += folded_product(word_before(data, i, end) ^ head, word_before(data, i + 8, end) ^ seed[1])
+    for i in range(at, end - 16, 16):
+        head += folded_product(load_word(data, i) ^ head, load_word(data, i + 8) ^ seed[1])
+    # The last words overlap those before them, so that none reaches past the key.
+    head += folded_product(load_word(data, max(at, end - 16)) ^ head, load_word(data, end - 8) ^ seed[1])
     return head, LONG
+
+
+@inline
+def _same_long(a: Array, a_at: int, a_end: int, b: Array, b_at: int, b_end: int) -> bool:
+    """Whether two keys of eight bytes or more are equal. They have one hash, so they nearly always are."""
+    if a_end - a_at != b_end - b_at:
+        return False
+    differences = load_word(a, a_end - 8) ^ load_word(b, b_end - 8)
+    for i in range(0, a_end - a_at - 8, 8):
+        differences |= load_word(a, a_at + i) ^ load_word(b, b_at + i)
+    return bool(differences == 0)
 
 
 @inline
@@ -84,17 +104,32 @@ def _probe(
         held = slots[u64(slot + 1)]
         if slots[u64(slot)] == head and held & KEY_BITS == tail:
             number = i64(held >> NUMBER_SHIFT)
-            if tail != LONG or compare(data, at, end, keys, offsets[number], offsets[number + 1]) == 0:
+            if tail != LONG or _same_long(data, at, end, keys, offsets[number], offsets[number + 1]):
                 break
         slot = _next(slot, slots)
     return slot
 
 
 @inline
-def _fetch_long_keys(misses: Array, tails: Array, guesses: Array, keys: Array, offsets: Array) -> None:
-    """A long key must be compared with the one in its home slot, which is two more cache misses away."""
-    for j in misses:
-        prefetch(keys, offsets[u64(guesses[j] * i64(tails[j] == LONG))])
+def _settle_short(
+    data: Array, starts: Array, ends: Array, numbers: Array, seed: Seed, slots: Array, scratch: Array
+) -> int:
+    """Number the keys that are short and in their home slot, as most are, without a branch.
+
+    Returns how many others there are, having listed them.
+    """
+    missed = u64(0)
+    for j in range(u64(len(starts))):
+        at, length = starts[j], min(u64(ends[j] - starts[j]), u64(SHORT_BYTES + 1))
+        head, tail = _short(load_word(data, at), load_word(data, at + 8), length)
+        home = _home(head, tail, seed, slots)
+        scratch[HEADS + j], scratch[TAILS + j], scratch[HOMES + j] = head, tail, home
+        prefetch(slots, home)
+    for j in range(u64(len(starts))):
+        head, held = slots[scratch[HOMES + j]], slots[scratch[HOMES + j] + u64(1)]
+        numbers[j], scratch[MISSES + missed] = held >> NUMBER_SHIFT, j
+        missed += u64(head ^ scratch[HEADS + j] | held & KEY_BITS ^ scratch[TAILS + j] != 0)
+    return i64(missed)
 
 
 @kernel(BYTES, SPANS, SPANS, OUT_INTS, SEED, OUT_WORDS, OUT_WORDS, OUT_BYTES, OUT_INTS, INT)
@@ -111,28 +146,35 @@ def _number(
     known: int,
 ) -> int:
     """Fill `numbers`, adding new keys. There must be room for all to be new. Returns how many are known."""
-    heads, tails, homes, misses = scratch[:AHEAD], scratch[AHEAD:], scratch[2 * AHEAD :], scratch[3 * AHEAD :]
+    heads, tails, homes, misses = scratch[HEADS:], scratch[TAILS:], scratch[HOMES:], scratch[MISSES:]
     for first in range(0, len(starts), AHEAD):
-        size = u64(min(AHEAD, len(starts) - first))
-        for j in range(size):
-            heads[j], tails[j] = _head_and_tail(data, starts[u64(first) + j], ends[u64(first) + j], seed)
-            homes[j] = _home(heads[j], tails[j], seed, slots)
-            prefetch(slots, i64(homes[j]))
-        # Most keys are short and in their home slot. Settle those without a branch, and list the rest.
-        missed = u64(0)
-        for j in range(size):
-            head, held = slots[homes[j]], slots[homes[j] + u64(1)]
-            numbers[u64(first) + j], misses[missed] = held >> NUMBER_SHIFT, j
-            missed += u64((head != heads[j]) | (held & KEY_BITS != tails[j]) | (tails[j] == LONG))
-        _fetch_long_keys(misses[:missed], tails, numbers[first:], keys, offsets)
-        for j in misses[:missed]:
-            i = u64(first) + j
-            slot = _probe(slots, i64(homes[j]), heads[j], tails[j], data, starts[i], ends[i], keys, offsets)
-            if slots[slot + 1] == 0:
-                slots[slot], slots[slot + 1] = heads[j], tails[j] | u64(known) << NUMBER_SHIFT
-                offsets[known + 1] = append(keys, offsets[known], data, starts[i], ends[i])
+        stop = min(first + AHEAD, len(starts))
+        ats, tos, found = starts[first:stop], ends[first:stop], numbers[first:stop]
+        # The quick way reads past a key's end, and is wasted where keys are mostly long.
+        if ats[-1] + 16 <= len(data) and tos[-1] - ats[0] <= 2 * SHORT_BYTES * len(ats):
+            left = misses[: _settle_short(data, ats, tos, found, seed, slots, scratch)]
+        else:
+            left = misses[: len(ats)]
+            for j in range(u64(len(ats))):
+                left[j], tails[j] = j, UNKNOWN
+        longs = False
+        for j in left:
+            if tails[j] == UNKNOWN:
+                heads[j], tails[j] = _head_and_tail(data, ats[j], tos[j], seed)
+                homes[j], longs = _home(heads[j], tails[j], seed, slots), True
+                prefetch(slots, i64(homes[j]))
+        if longs:  # each is compared with the key in its home slot, which is two more cache misses away
+            for j in left:
+                at = offsets[(slots[homes[j] + u64(1)] >> NUMBER_SHIFT) * u64(tails[j] == LONG)]
+                prefetch(keys, at)
+                prefetch(keys, at + 56)
+        for j in left:
+            slot = u64(_probe(slots, i64(homes[j]), heads[j], tails[j], data, ats[j], tos[j], keys, offsets))
+            if slots[slot + u64(1)] == 0:
+                slots[slot], slots[slot + u64(1)] = heads[j], tails[j] | u64(known) << NUMBER_SHIFT
+                offsets[known + 1] = append(keys, offsets[known], data, ats[j], tos[j])
                 known += 1
-            numbers[i] = slots[slot + 1] >> NUMBER_SHIFT
+            found[j] = slots[slot + u64(1)] >> NUMBER_SHIFT
     return known
 
 
@@ -151,6 +193,7 @@ def _move(old: Array, slots: Array, seed: Seed) -> None:
 def tally(numbers: Array, counts: Array) -> None:
     """Add one to `counts[n]` for each n."""
     for i in range(len(numbers)):
+        prefetch(counts, numbers[u64(min(i + 64, len(numbers) - 1))])
         counts[u64(numbers[i])] += 1
 
 
@@ -165,9 +208,13 @@ def with_room(array: Array, used: int, size: int) -> Array:
 
 
 class StringIndex:
-    """Distinct byte strings. String n is `data[offsets[n]:offsets[n + 1]]`."""
+    """Distinct byte strings. String n is `data[offsets[n]:offsets[n + 1]]`.
 
-    def __init__(self) -> None:
+    `expected` is a rough count of the strings that it will be given, repeats included.
+    """
+
+    def __init__(self, expected: int = 0) -> None:
+        self._expected, self._seen = expected, 0
         # No input can be made to collide under a seed that it cannot know. Numbers do not depend on it.
         self._seed = tuple(np.frombuffer(os.urandom(32), np.uint64) | u64(1))
         self._slots = np.zeros(2, np.uint64)
@@ -188,6 +235,7 @@ class StringIndex:
         self._reserve(len(strings), len(strings.data))
         numbers = np.empty(len(strings), np.int64)
         table = self._seed, self._slots, self._scratch, self._data, self._offsets, self._known
+        self._seen += len(strings)
         self._known = _number(strings.data, strings.starts, strings.ends, numbers, *table)
         return numbers
 
@@ -201,6 +249,9 @@ class StringIndex:
             )
         if most > FULLEST * (len(self._slots) // 2):
             # Fresh memory is slow to touch, so a table that is past any cache grows in smaller steps.
-            slots = np.zeros(2 * most * (6 if most < 1 << 20 else 3), np.uint64)
+            size = most * (6 if most < 1 << 20 else 3)
+            if self._known > max(1 << 18, 0.9 * self._seen):  # nearly all were new, so expect more such
+                size = max(size, min(int(self._expected / FULLEST), 32 * most, 2 * MOST_KEYS))
+            slots = np.zeros(2 * size, np.uint64)
             _move(self._slots, slots, self._seed)
             self._slots = slots

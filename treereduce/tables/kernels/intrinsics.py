@@ -105,3 +105,24 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 def count_ones(_: Any, word: Any) -> Any:
     """How many bits are set."""
     return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def raise_pending(_: Any) -> Any:
+    """Leave the kernel with the exception that a function of CPython has set."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        with builder.if_then(cgutils.true_bit):  # what follows the call needs a block of its own
+            context.call_conv.return_exc(builder)
+
+    return types.void(), build
+
+
+@intrinsic
+def object_field(_: Any, address: Any) -> Any:
+    """The word at an address within a live Python object. Nothing can check this one."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], _WORD.as_pointer()))
+
+    return types.int64(types.int64), build

@@ -1,7 +1,6 @@
 """Finding the words of UTF-8 text, where a word is a longest run of characters from an alphabet."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,13 +11,15 @@ from treereduce.tables.kernels.base import (
     OUT_INTS,
     OUT_WORDS,
     WORDS,
+    between,
     i64,
     inline,
     kernel,
+    list_bits,
     u64,
     word_at,
 )
-from treereduce.tables.kernels.intrinsics import bytes_between, count_ones, trailing_zeros
+from treereduce.tables.kernels.intrinsics import trailing_zeros
 
 # Few enough that their edges stay in a core's cache until they are hashed.
 WORDS_AT_ONCE = 1 << 15
@@ -47,18 +48,6 @@ class Scanner:
 
 
 @inline
-def _between(text: Array, at: int, low: int, high: int) -> Any:
-    """`bytes_between`, for a block that may pass the end of the text."""
-    bits = u64(0)
-    if at + 64 <= len(text):
-        bits = bytes_between(text, at, low, high)
-    else:
-        for i in range(at, len(text)):
-            bits |= u64(low <= text[i] <= high) << u64(i - at)
-    return bits
-
-
-@inline
 def _decode(word: int) -> tuple[int, int]:
     """The code point and the length of the multi-byte character that starts the word; length 0 if invalid."""
     a, b, c, d = word & 0xFF, word >> 8 & 0x3F, word >> 16 & 0x3F, word >> 24 & 0x3F
@@ -80,9 +69,9 @@ def _mark(text: Array, ascii_ranges: Array, alphabet: Array, marks: Array) -> bo
         at = 64 * block
         inside = marks[block]
         for i in range(0, len(ascii_ranges), 2):
-            inside |= _between(text, at, ascii_ranges[i], ascii_ranges[i + 1])
+            inside |= between(text, at, ascii_ranges[i], ascii_ranges[i + 1])
         # The block may begin with the end of a character that began in the one before.
-        others = _between(text, at, 0x80, 0xFF) & ~u64(0) << u64(max(0, decoded - at))
+        others = between(text, at, 0x80, 0xFF) & ~u64(0) << u64(max(0, decoded - at))
         while others:
             bit = trailing_zeros(others)
             point, length = _decode(i64(word_at(text, at + bit)))
@@ -110,13 +99,7 @@ def _find_edges(marks: Array, first: int, edges: Array) -> tuple[int, int]:
         inside = marks[block] & wanted
         changes = inside ^ (inside << u64(1) | carry)
         carry, wanted = inside >> u64(63), ~u64(0)
-        out, found = found, found + count_ones(changes)
-        while out < found:
-            # Eight at a time, wanted or not: a loop that ended exactly would be mispredicted.
-            for i in range(8):
-                edges[u64(out + i)] = 64 * block - first + trailing_zeros(changes)
-                changes &= changes - u64(1)
-            out += 8
+        found = list_bits(changes, 64 * block - first, edges, found)
         block += 1
     if found & 1:
         return found - 1, first + edges[found - 1]
