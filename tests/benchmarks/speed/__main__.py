@@ -27,14 +27,16 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "zipf": Row("Word count, 256 MB of Zipf text", data.zipf, (*COLUMNAR, "multiprocessing", *PYTHON)),
-    "gcide": Row("Word count, dict-gcide", data.gcide),
+    "zipf": Row("Word count, 256 MB of Zipf text", data.zipf),
+    # The peers that count in Python take ten times as long as the others, so they run on this row alone.
+    "gcide": Row("Word count, dict-gcide", data.gcide, (*COLUMNAR, "multiprocessing", *PYTHON)),
     "distinct": Row(
         "Word count, 8 M distinct keys", data.distinct, ours=("treereduce", "treereduce, forest")
     ),
     "urls": Row("Word count, 256 MB of URLs", data.urls),
     "cjk": Row("Word count, 128 MB of CJK", data.cjk),
-    "line": Row("Word count, one 200 MB line", data.one_line),
+    # The line is past the limit of DuckDB's CSV reader, and by way of read_text it takes minutes.
+    "line": Row("Word count, one 200 MB line", data.one_line, ("Polars",)),
     "pattern": Row('Word count, gcide, `pattern="[A-Za-z]+"`', data.gcide, arguments=("[A-Za-z]+",)),
     "lower": Row("Word count, gcide, `lower=True`", data.gcide, arguments=(None, True)),
     "python": Row("Python mapper, `reduce=sum`, 32 MB", data.small_zipf, PYTHON, "summed", (words,)),

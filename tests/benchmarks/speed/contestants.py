@@ -6,7 +6,8 @@ A method returns the whole answer at the driver, in the system's own form.
 import multiprocessing
 import os
 from collections import Counter
-from functools import reduce
+from functools import partial, reduce
+from itertools import chain
 from operator import add
 
 import numpy as np
@@ -53,7 +54,8 @@ def add_counts(left, right):
 
 
 def nearest_sums(points, centres):
-    nearest = ((centres**2).sum(1) / 2 - points @ centres.T).argmin(1)
+    halves, parts = (centres**2).sum(1) / 2, np.array_split(points, len(points) // 2000 + 1)  # in cache
+    nearest = np.concatenate([(halves - part @ centres.T).argmin(1) for part in parts])
     return np.column_stack([np.bincount(nearest, each, len(centres)) for each in (*points.T, None)])
 
 
@@ -148,10 +150,8 @@ class DuckDB:
         parts = f"regexp_extract_all({line}, '{pattern}')" if pattern else f"string_split({line}, ' ')"
         lines = """read_csv($path, columns={'line': 'varchar'}, delim=chr(1), quote='', escape='',
             header=false, auto_detect=false)"""
-        if "one_line" in path.name:  # longer than its CSV reader's limit
-            lines = "(select content as line from read_text($path))"
         query = f"select w, count(*) from (select unnest({parts}) w from {lines}) where w <> '' group by w"
-        return self.connection.execute(query, {"path": str(path)}).to_arrow_table()
+        return self.connection.sql(query, params={"path": str(path)}).to_arrow_table()
 
 
 def _count_span(path, start, stop):
@@ -210,7 +210,9 @@ class PySpark:
         return self._lines(path).mapPartitions(lambda lines: [count_lines(lines)]).treeReduce(add_counts)
 
     def count_files(self, folder):
-        texts = self.context.wholeTextFiles(str(folder), WORKERS).values()
+        # wholeTextFiles takes minutes, since without its native library Hadoop runs `ls` on each file.
+        paths = self.context.parallelize(list(folder.iterdir()), WORKERS)
+        texts = paths.map(lambda path: path.read_text())
         return texts.mapPartitions(lambda lines: [count_lines(lines)]).treeReduce(add_counts)
 
     def summed(self, path, mapper):
@@ -263,6 +265,10 @@ def _fold_values(pairs, fold):
     return totals
 
 
+def _fold_tables(tables, fold):
+    return _fold_values(chain.from_iterable(table.items() for table in tables), fold)
+
+
 def _gather_values(pairs):
     lists = {}
     for key, value in pairs:
@@ -293,52 +299,51 @@ class Dask:
     def _lines(self, path):
         return self.bag.read_text(str(path), blocksize=min(64 << 20, path.stat().st_size // WORKERS + 1))
 
-    def _folded(self, pairs, fold):
-        def merge(tables):
-            return _fold_values((pair for table in tables for pair in table.items()), fold)
+    def _reduced(self, lines, table_of, merge):
+        def merged(tables):
+            return Opaque(merge([table.value for table in tables]))
 
-        return pairs.reduction(lambda part: _fold_values(part, fold), merge).compute()
+        return lines.reduction(lambda part: Opaque(table_of(part)), merged, split_every=False).compute().value
+
+    def _folded(self, path, mapper, fold):
+        def table_of(lines):
+            return _fold_values(chain.from_iterable(map(mapper, lines)), fold)
+
+        return self._reduced(self._lines(path), table_of, partial(_fold_tables, fold=fold))
 
     def count(self, path):
-        return self._lines(path).reduction(count_lines, lambda parts: reduce(add_counts, parts)).compute()
+        return self._reduced(self._lines(path), count_lines, partial(reduce, add_counts))
 
     def count_files(self, folder):
         lines = self.bag.read_text(str(folder / "*"), files_per_partition=1000)
-        return lines.reduction(count_lines, lambda parts: reduce(add_counts, parts)).compute()
+        return self._reduced(lines, count_lines, partial(reduce, add_counts))
 
     def summed(self, path, mapper):
-        return self._folded(self._lines(path).map(mapper).flatten(), add)
+        return self._folded(path, mapper, add)
 
     def associative(self, path):
-        return self._folded(self._lines(path).map(positions).flatten(), lambda a, b: (a + b) % 1_000_003)
+        return self._folded(path, positions, lambda a, b: (a + b) % 1_000_003)
 
     def holistic(self, path):
-        def finish(tables):
-            lists = _fold_values((pair for table in tables for pair in table.items()), add)
-            return {key: median(values) for key, values in lists.items()}
-
-        pairs = self._lines(path).map(positions).flatten()
-        return pairs.reduction(_gather_values, finish, split_every=False).compute()
+        return self._reduced(
+            self._lines(path),
+            lambda lines: _gather_values(chain.from_iterable(map(positions, lines))),
+            lambda tables: {key: median(values) for key, values in _fold_tables(tables, add).items()},
+        )
 
     def pagerank(self, path):
-        links = (
-            self._lines(path)
-            .map(str.split)
-            .reduction(
-                _gather_values,
-                lambda tables: _fold_values((p for table in tables for p in table.items()), add),
-            )
-            .compute()
-        )
+        edges = self._lines(path).map(str.split)
+        links = self._reduced(edges, _gather_values, partial(_fold_tables, fold=add))
         items, count = list(links.items()), len(links)
-        parts = self.client.scatter([dict(items[worker::WORKERS]) for worker in range(WORKERS)])
+        parts = self.client.scatter([Opaque(dict(items[worker::WORKERS])) for worker in range(WORKERS)])
         ranks = dict.fromkeys(links, 1 / count)
         for _ in range(ROUNDS):
             (shared,) = self.client.scatter([Opaque(ranks)], broadcast=True, hash=False)
             futures = [
-                self.client.submit(lambda p, s: Opaque(_pass_on(p, s.value)), part, shared) for part in parts
+                self.client.submit(lambda p, s: Opaque(_pass_on(p.value, s.value)), part, shared)
+                for part in parts
             ]
-            totals = _fold_values((p for got in self.client.gather(futures) for p in got.value.items()), add)
+            totals = _fold_tables([got.value for got in self.client.gather(futures)], add)
             ranks = {vertex: 0.15 / count + 0.85 * total for vertex, total in totals.items()}
         return ranks
 
@@ -353,7 +358,7 @@ class Dask:
 
 
 class Opaque:
-    """Keeps Dask from searching a large dict for futures."""
+    """Keeps Dask from searching a large dict for futures, which takes longer than the work."""
 
     def __init__(self, value):
         self.value = value
