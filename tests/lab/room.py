@@ -57,11 +57,11 @@ class Machine:
     def sh(self, script):
         return subprocess.check_output(self.command("sh", "-ec", script), text=True)
 
-    def drop(self, match):
+    def drop(self, match, how="drop"):
         """Drop the arriving packets that an nftables expression matches, until `Room.heal`."""
         rules = (
             "add table inet faults; add chain inet faults in { type filter hook input priority 0; };"
-            f"add rule inet faults in iif eth0 {match} counter drop"
+            f"add rule inet faults in iif eth0 {match} counter {how}"
         )
         self.sh(f"nft {shlex.quote(rules)}")
 
@@ -88,7 +88,7 @@ class PC(Machine):
         for file in "key", "key.pub":
             shutil.copy(room.folder / file, self.folder)
         self.environment = {"HOME": room.folder / "home", "TMPDIR": room.folder / "tmp"}
-        self.environment |= {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "PYTHONDONTWRITEBYTECODE": 1}
+        self.environment |= {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
         (self.folder / "sshd_config").write_text(
             f"HostKey {room.folder}/key\nAuthorizedKeysFile {room.folder}/key.pub\n"
             "StrictModes no\nUsePAM no\nPidFile none\nPermitRootLogin prohibit-password\n"

@@ -29,6 +29,7 @@ from treereduce.runtime.folder import connection_info
 from treereduce.runtime.network import PORTS
 
 FIREWALL = f"tcp dport {PORTS.start}-{PORTS.stop - 1}"
+REJECT = "reject with tcp reset"  # which spares the test the wait that a silent firewall costs
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,7 @@ def _lab(room):
     with pytest.warns(UserWarning, match="pc3 is left out"):
         cluster = tr.Cluster(hosts=file, ssh=room.ssh, detector=tr.Detector(timeout=1, ping=2.5))
     with cluster:
+        room.heal()
         yield cluster
     wait_for(lambda: not any(pc.pythons() for pc in room.pcs))
     assert [[file.name for file in pc.folder.glob("*/*")] for pc in room.pcs] == [[".bashrc"]] * 4
@@ -152,9 +154,9 @@ def test_another_python_is_refused_by_name(lab, room):
 
 
 def test_the_doctor_names_each_pcs_trouble(lab, room):
-    room.pcs[3].drop(FIREWALL)
+    room.pcs[3].drop(FIREWALL, REJECT)
     (file := room.folder / "all.txt").write_text("pc2\npc3 python=/no/such/python\npc4\n")
-    room.pcs[2].drop(f"ip saddr {room.pcs[0].address}")
+    room.pcs[0].drop(f"ip saddr {room.pcs[2].address} {FIREWALL}", REJECT)
     by_ticket = room.pcs[2].treereduce("doctor", lab.ticket.text)
     status, output = outcome(command("doctor", "--hosts", file, "--engines", 1, "--ssh", " ".join(room.ssh)))
     pc2, pc3, pc4 = output.split("\npc")

@@ -27,7 +27,7 @@ class Presence:
         self._post, self._random, self._believe = post, random, believe
         self._alarms = Alarms(post)
         self._attempt = 0
-        self._unanswered = 0.0
+        self.unanswered = 0.0  # statuses, or their worth of joins
         self._offset_bounds = -inf, inf
         self._suspects: list[Peer] = []
         self._believed_at = -inf
@@ -88,11 +88,11 @@ class Presence:
         self._post.offset_s = 0.0 if low <= 0 <= high else (low + high) / 2  # one host has one clock
 
     def _hear_tracker(self) -> None:
-        self._unanswered, self._post.tracker_silent = 0, False
+        self.unanswered, self._post.tracker_silent = 0, False
 
     def _count_unanswered(self, statuses: float) -> None:
-        self._unanswered += statuses
-        if self._unanswered > TRACKER_PATIENCE:
+        self.unanswered += statuses
+        if self.unanswered > TRACKER_PATIENCE:
             if not self._post.tracker_silent and self._post.me.life:
                 members = list(self._post.members.values())
                 for member in members:

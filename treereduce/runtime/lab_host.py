@@ -94,7 +94,7 @@ class LabHost(Host):
             time.sleep(KNOCK_PERIOD_S)
             silent = self._reactor.node.post.tracker_silent
             try:
-                if silent:
+                if self._reactor.node.presence.unanswered > 1:
                     self._knock()
                 heard_at = time.monotonic()
             except Gone:

@@ -2,12 +2,12 @@
 
 import json
 import socket
+import sys
 import time
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from treereduce.errors import ClusterError, UsageError
 from treereduce.runtime.checks import Finding, check_clock, faults, survey, usual_engines
@@ -76,7 +76,8 @@ class Visit:
     def ask(self, ask: str, **request: Any) -> dict[str, Any]:
         self._socket.send_json({"format": FORMAT, "ask": ask, **request})
         if not self._admitted and self._events.poll(int(1000 * ANSWER_S)):
-            self._admitted = recv_monitor_message(self._events)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            event = self._events.recv_multipart()[0][:2]  # pyzmq's parser would import asyncio
+            self._admitted = int.from_bytes(event, sys.byteorder) == zmq.EVENT_HANDSHAKE_SUCCEEDED
             if not self._admitted:
                 raise Gone(
                     f"This ticket is not for the cluster now at {self._ticket.place}. Ask for a new one."
