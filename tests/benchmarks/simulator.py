@@ -157,7 +157,7 @@ def master_microseconds(options):
     with ExitStack() as patches:
         for name in ("__init__", "handle", "flush", "member_changed", "_tick"):
             patches.enter_context(patch.object(Master, name, measured(getattr(Master, name))))
-        tr.simulate(**options).result()
+        assert tr.simulate(**options).state == "done"
     return 1e6 * spent_s / reports
 
 

@@ -21,6 +21,7 @@ from treereduce.protocol.tracker import Signal
 USER: Peer = -3
 HEAD_HOST = "head"
 Action = Callable[[Node], Any]
+PASSIVE = frozenset({Transmit, Ping})  # carrying these out gives their node nothing new to flush
 
 
 class Evaluated(NamedTuple):
@@ -142,10 +143,13 @@ class World:
         while effects := node.flush():
             for effect in effects:
                 self._carry_out(process, effect)
+            if PASSIVE.issuperset(map(type, effects)):
+                break
         self.after_turn(process)
-        if node.deadline < process.wakes_at or process.wakes_at <= self.now:
-            process.wakes_at = node.deadline
-            self.at(node.deadline, partial(self._wake, process, node.deadline))
+        if (deadline := node.deadline) < process.wakes_at or process.wakes_at <= self.now:
+            process.wakes_at = deadline
+            if deadline < inf:
+                self.at(deadline, partial(self._wake, process, deadline))
 
     def _wake(self, process: Process, due: float) -> None:
         if process.wakes_at == due:
