@@ -68,14 +68,16 @@ class Bench:
     def all_alive(self):
         wait_for(lambda: all(engine.state == "alive" for engine in self.cluster.engines), 120)
 
-    def clocks(self, when):
+    def clocks(self):
         count = len(self.cluster.engines)
         offsets = self.cluster.submit(tr.Job(clock_offset, max), range(count), chunks=count, steal=False)
         errors = [
             abs(offset + CLOCK_STEP_S * int(self.cluster.engines[engine].host[2:]))
             for engine, offset in offsets.result(120).items()
         ]
-        print(f"Worst error of {len(errors)} corrected clocks, {when}: {1000 * max(errors):.1f} ms")
+        print(
+            f"Worst error of {len(errors)} corrected clocks, up to 7,000 s apart: {1000 * max(errors):.1f} ms"
+        )
 
     def ninth_pc(self, stack):
         with self.run("A ninth PC joins by ticket mid-run") as run:
@@ -134,7 +136,6 @@ class Bench:
         self.room.lose(5)
         with self.run("5% of packets lost, and 50 ms of delay each way on each PC's link"):
             pass
-        self.clocks("on that network")
 
 
 def main(only=None):
@@ -159,7 +160,7 @@ def main(only=None):
             bench = Bench(room, cluster, Path(scratch))
             with bench.run("No fault"):
                 pass
-            bench.clocks("up to 7,000 s apart")
+            bench.clocks()
             bench.other_python()
             bench.ninth_pc(joined)
             bench.strangers()
