@@ -33,7 +33,7 @@ def end_site(host: psutil.Process, folder: Path) -> None:
 
 def _strays(host: psutil.Process, known: set[int]) -> list[psutil.Process]:
     """What a dead controller or engine had started. It has lost its parent, but not the host's group."""
-    strays = []
+    strays: list[psutil.Process] = []
     if sys.platform != "win32" and is_running(host):  # or its pid may be another group's by now
         for pid in set(psutil.pids()) - known:
             with contextlib.suppress(OSError, psutil.Error):
