@@ -1,6 +1,10 @@
-"""The dashboard's figures, in real JupyterLab on real engines: python -m tests.benchmarks.dashboard"""
+"""The dashboard's figures, in real JupyterLab on real engines.
+
+python -m tests.benchmarks.dashboard [latency] [cost] [handout] [crowded]
+"""
 
 import statistics
+import sys
 import tempfile
 import threading
 import time
@@ -123,6 +127,7 @@ def cost_of_watching(notebook, what, size, options, repeats):
 
 def crowded(notebook):
     """Race to 20,000 bars, then slow down to a pace that keeps every engine reporting."""
+    notebook.ask("None", after="cluster.close()" + SETUP.format(engines=40))
     race = "while sum(event['kind'] == 'begin' for event in run.trace.events) < 20_000: time.sleep(0.1)"
     notebook.run(0, f"run = cluster.submit(job, lines, chunks=6000)\n{race}\nrun.set_pace(0.5)\nrun")
     expect(notebook.status).to_contain_text("40 of 40 alive")
@@ -135,31 +140,41 @@ def crowded(notebook):
     report(f"Frames a second, {scene}", f"{watched['rate']:.0f}", "55")
 
 
-def main():
+def latency(notebook):
+    report("First paint, a kernel's first dashboard", ms(first_paint(notebook)), "500 ms")
+    later = statistics.median(first_paint(notebook) for _ in range(5))
+    report("First paint, later ones", ms(later), "500 ms")
+    clicks = click_to_death(notebook)
+    figure = f"{ms(statistics.median(clicks))} (worst: {ms(max(clicks))})"
+    report("Click to dead process, during a blocked cell", figure, "100 ms")
+
+
+def cost(notebook):
+    cost_of_watching(notebook, "a run at full speed", 3_000_000, "chunks=48", repeats=5)
+    cost_of_watching(notebook, "a paced run", 12, "pace=0.5", repeats=3)
+
+
+def handout(notebook):
+    recovery = "cluster.submit(job, lines, pace=0.1, faults=[tr.faults.kill(3, phase='sort')])"
+    save = f"run = {recovery}; run.result(); run.save_html('run.html'); cluster.reset()"
+    nbytes = notebook.ask("__import__('os').path.getsize('run.html')", after=save)
+    report("Handout of 6 engines with a kill", f"{nbytes / 1000:.0f} kB", "300 kB")
+
+
+PARTS = {part.__name__: part for part in (latency, cost, handout, crowded)}
+
+
+def main(names):
+    if not set(names) <= set(PARTS):
+        sys.exit(f"The parts are: {', '.join(PARTS)}.")
     with tempfile.TemporaryDirectory() as home, chromium() as browser, Lab(Path(home)) as lab:
         notebook = Notebook(browser, lab, lab.new_notebook("benchmark"))
         notebook.ask("None", after=SETUP.format(engines=6))
-        report("First paint, a kernel's first dashboard", ms(first_paint(notebook)), "500 ms")
-        report(
-            "First paint, later ones",
-            ms(statistics.median(first_paint(notebook) for _ in range(5))),
-            "500 ms",
-        )
-        clicks = click_to_death(notebook)
-        figure = f"{ms(statistics.median(clicks))} (worst: {ms(max(clicks))})"
-        report("Click to dead process, during a blocked cell", figure, "100 ms")
-        cost_of_watching(notebook, "a run at full speed", 3_000_000, "chunks=48", repeats=5)
-        cost_of_watching(notebook, "a paced run", 12, "pace=0.5", repeats=3)
-
-        handout = Path(home, "run.html")
-        recovery = "cluster.submit(job, lines, pace=0.1, faults=[tr.faults.kill(3, phase='sort')])"
-        notebook.ask("None", after=f"run = {recovery}; run.result(); run.save_html({str(handout)!r})")
-        report("Handout of 6 engines with a kill", f"{handout.stat().st_size / 1000:.0f} kB", "300 kB")
-
-        notebook.ask("None", after="cluster.close()" + SETUP.format(engines=40))
-        crowded(notebook)
+        for name, part in PARTS.items():
+            if name in names:
+                part(notebook)
         notebook.close()
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or PARTS)

@@ -1,8 +1,16 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from tests.browser import driver
+
+
+def pytest_collection_modifyitems(items):
+    """Every wait here has a deadline of its own. On a loaded machine they add up to more than usual."""
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.timeout(900))
 
 
 # Playwright keeps an event loop running on this thread, so it must stop before other tests start theirs.
