@@ -53,6 +53,7 @@ class Work:
         self.attempts: defaultdict[int, list[Attempt]] = defaultdict(list)
         self.results: dict[int, Attempt] = {}
         self.last_result: Attempt | None = None
+        self.unchecked: dict[int, list[int]] = {}  # by step: other ranks' steps that it may await, last first
         self.undone = Counter(outline.node_of)
         # A rank owes its steps, and then each value that another rank needs. While it owes anything,
         # its engine's idleness is a wait.
@@ -170,6 +171,8 @@ class Work:
         for number in event["steps"]:
             node = self.outline.node_of[number]
             result = self.results.pop(number, None)
+            for value in self.outline.steps[number].outputs if result else ():
+                self.unchecked.pop(self.outline.consumer.get(value, -1), None)
             self.undone[node] += result is not None
             for attempt in self.attempts[number]:
                 if attempt is result or attempt.engine == event["engine"]:
@@ -318,10 +321,16 @@ class Work:
         steps = self.outline.steps
         if kind == "value":
             return f"for rank {steps[self.outline.consumer[number]].rank}"
-        sources = [self.outline.producer[v] for v in steps[number].inputs if v in self.outline.producer]
-        others = [source for source in sources if steps[source].rank != rank]
-        late = [source for source in others if source not in self.results] or others
-        return f"for rank {steps[late[0]].rank}" if late else "for input"
+        sources = (self.outline.producer[v] for v in steps[number].inputs if v in self.outline.producer)
+        others = (source for source in sources if steps[source].rank != rank)
+        if (first := next(others, None)) is None:
+            return "for input"
+        if number not in self.unchecked:  # the root of a wide star asks after every arrival
+            self.unchecked[number] = [first, *others][::-1]
+        late = self.unchecked[number]
+        while late and late[-1] in self.results:
+            late.pop()
+        return f"for rank {steps[late[-1] if late else first].rank}"
 
     def _mark_critical_path(self) -> None:
         """Walk back from the last step, each time to whatever ended last before it could begin."""
