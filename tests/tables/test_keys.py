@@ -15,6 +15,7 @@ from tests.jobs.driving import python, run, run_lists, same
 from tests.tables.forms import FORMS, form
 from treereduce.errors import JobError
 from treereduce.jobs import Job, reducers, run_inline
+from treereduce.tables.columns import Strings, to_list
 from treereduce.tables.keys import sort_order
 
 SUM = Job(same, sum)
@@ -120,3 +121,12 @@ def test_parts_and_order_do_not_depend_on_the_hash_seed():
         print([list(Result([part]).values()) for part in split(table, 4, Unwatched())])
     """
     assert len({python(code, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"}) == 1
+
+
+@pytest.mark.parametrize("extra", ["", "é", "\0"])
+@pytest.mark.parametrize("gap", [0, 1])
+def test_many_strings_decode_to_what_they_were(extra, gap):
+    texts = ["", *(str(n) * (n % 3) for n in range(500)), extra]
+    lengths = np.array([len(text.encode()) for text in texts])
+    data, starts = (" " * gap).join(texts).encode(), (lengths + gap).cumsum() - lengths - gap
+    assert to_list(Strings(np.frombuffer(data, np.uint8), starts, starts + lengths)) == texts

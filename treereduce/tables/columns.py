@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+FEW_STRINGS = 256
+
 
 @dataclass(frozen=True)
 class Fields:
@@ -78,12 +80,20 @@ def to_list(column: Column) -> list[Any]:
         names = column.names
         return list(rows) if names is None else [dict(zip(names, row, strict=True)) for row in rows]
     if isinstance(column, Strings):
-        data, spans = column.data.tobytes(), map(slice, column.starts.tolist(), column.ends.tolist())
-        if data.isascii():
-            return list(map(data.decode().__getitem__, spans))
-        return list(map(bytes.decode, map(data.__getitem__, spans)))
+        return _decoded(column)
     # Vectors are copied, because the array may be a read-only view of a message.
     return column.tolist() if column.ndim == 1 else list(column.copy())
+
+
+def _decoded(strings: Strings) -> list[str]:
+    data, starts, ends = strings.data, strings.starts, strings.ends
+    if len(strings) > FEW_STRINGS and (ends - starts).sum() == len(data) and data.all():
+        # With a zero byte after each, one split makes them all, in under half the time of slicing.
+        return np.insert(data, ends[:-1], 0).tobytes().decode().split("\0")
+    raw, spans = data.tobytes(), map(slice, starts.tolist(), ends.tolist())
+    if raw.isascii():
+        return list(map(raw.decode().__getitem__, spans))
+    return list(map(bytes.decode, map(raw.__getitem__, spans)))
 
 
 def take(column: Column, rows: Array | slice) -> Column:

@@ -20,7 +20,7 @@ class _Brief(reprlib.Repr):
     """Its time does not grow with the size of a container either."""
 
     def repr1(self, x: Any, level: int) -> str:
-        if type(x) is float:
+        if type(x) is float or (type(x) is int and abs(x) < 10**18):  # most values, so first
             return repr(x)
         if isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biuf":
             corner = x[(slice(self.maxlist + 1),) * x.ndim]
