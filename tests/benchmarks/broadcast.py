@@ -62,12 +62,11 @@ def slow(room):
     write_noise(noise := room.folder / "noise", english.stat().st_size)
     for machine in room.head, *room.pcs:
         machine.sh("tc qdisc add dev eth0 root tbf rate 100mbit burst 128kb latency 50ms")
-    for path in noise, english:
-        with room.cluster() as cluster:
-            cluster.submit(LENGTHS, ["warm"] * PCS).result(60)
-            began = time.monotonic()
-            broadcast(room, cluster, path, chunk_bytes=MB)
-            print(f"{path.name}, {path.stat().st_size / 1e6:.0f} MB: {time.monotonic() - began:.1f} s")
+    with room.cluster() as cluster:
+        for path in noise, english:
+            run = broadcast(room, cluster, path, chunk_bytes=MB)[1]
+            seconds = max(events(run, "arrive", value=chunk)[0]["t"] for chunk in range(run.plan.chunks))
+            print(f"{path.name}, {path.stat().st_size / 1e6:.0f} MB: it left the head in {seconds:.1f} s")
 
 
 class Peaks:

@@ -97,7 +97,7 @@ def test_pcs_that_lose_each_other_for_good_finish_through_the_head(room, cluster
     lines, counts = prose(3)
     room.partition(room.pcs[:2], room.pcs[2:])
     try:
-        run = cluster.submit(WORDS, lines, steal=False, backup_tasks=False, copy_partials=False)
+        run = cluster.submit(WORDS, lines, topology="star", steal=False, backup_tasks=False)
         assert run.result(60) == counts
     finally:
         room.heal()
