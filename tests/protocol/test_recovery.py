@@ -221,3 +221,13 @@ def test_engines_that_lose_each_other_talk_through_the_tracker_until_the_link_re
     run.model.cuts.clear()
     run.wait(5)
     assert [run.world.processes[engine].node.post.detoured for engine in (0, 1)] == [set(), set()]
+
+
+def test_a_scripted_fault_strikes_though_the_desk_was_away_when_its_moment_came():
+    run = Scenario(3, map_s=2)
+    run.submit(3, 3, PLAIN._replace(master="engine"), faults=[faults.slow(2, 2, phase="sort", round=0)])
+    run.wait(0.5)
+    run.model.groups[USER] = 1
+    run.wait(8)
+    run.model.groups.clear()
+    assert run.finish(within_s=60).find("fault", fault="slow")

@@ -71,6 +71,7 @@ class Master:
         self._cached_anew = False
         self._heard: Counter[Life] = Counter()
         self._orders: defaultdict[Peer, list[Order]] = defaultdict(list)
+        self._trapping: list[Trapping] = []  # told again to each new life of the desk, until it disarms them
         self._concluded_to = 0
         self._waiting: str | None = None
         self._quiet_s = 0.0
@@ -105,6 +106,8 @@ class Master:
                 for engine in self.scheduler.crew.seats:
                     self._orders[engine].append(controls)
                 self._pacer.set(controls)
+                armed = {trap.id for trap in controls.traps}
+                self._trapping = [trapping for trapping in self._trapping if trapping.trap in armed]
             case Backups(_, backups):
                 self._checkpointer.set_backups(backups)
 
@@ -165,6 +168,9 @@ class Master:
             self.scheduler.engine_joined(member.id, member.host, self._is_local(member))
         else:
             self.scheduler.desk_joined()
+            for trapping in self._trapping:
+                if trapping.engine in self._lives:
+                    self.post.send(member.id, trapping, member.life)
 
     def _is_local(self, member: Member) -> bool:
         return member.host == self.post.members[self.spec.desk].host
@@ -239,7 +245,8 @@ class Master:
             case Failed(error):
                 scheduler.error = scheduler.error or error
             case Trapped(trap):
-                self.post.send(self.spec.desk, Trapping(self.run, trap, source))
+                self._trapping.append(Trapping(self.run, trap, source))
+                self.post.send(self.spec.desk, self._trapping[-1])
             case Holding():
                 scheduler.node_answered(source, report, self.post.now)
                 self._answered(source)
