@@ -2,9 +2,10 @@
 
     python tests/benchmarks/scaling.py [--engines N] [--scale X] [CASE ...]
 
-Every answer is checked. Each measurement has a new, warmed cluster. Memory is how far the resident
-sizes of this process and all its children together rise above their level before the run. The exit
-status is 1 if ten times the input takes more than twenty times the time or the memory.
+Every answer is checked. Each case has a new, warmed cluster. Time is the processor time of this process
+and all its children, so that it shows the work and not the other users of the machine. Memory is how far
+their resident sizes rise, added up. The exit status is 1 if ten times the input takes more
+than twenty times the time or the memory. The last case is the refusal of a file with no line end.
 """
 
 import argparse
@@ -29,8 +30,10 @@ from scipy.cluster.vq import kmeans2
 import treereduce as tr
 
 MAX_GROWTH = 20
-# Below these, a measurement is mostly noise and makes no fair base for a ratio.
-FLOOR_SECONDS, FLOOR_MB = 0.05, 20
+ENDLESS = "no-line-end"
+# Below these, a measurement makes no fair base for a ratio: it is mostly noise, or memory that the
+# engines had to spare after warming up.
+FLOOR_SECONDS, FLOOR_MB = 0.05, 64
 
 
 def sales(rows):
@@ -207,69 +210,118 @@ CASES = {
 }
 
 
-def resident_mb(processes):
-    total = 0
-    for process in processes:
+def each(processes, read):
+    """A figure for each process, or 0 for one that has ended."""
+    figures = np.zeros(len(processes))
+    for index, process in enumerate(processes):
         with suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total / 2**20
+            figures[index] = read(process)
+    return figures
 
 
-def measure(work, cluster):
-    """The work's outcome, its seconds, and the most megabytes that it added."""
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    samples, over = [resident_mb(processes)], threading.Event()
+def resident_mb(processes):
+    return each(processes, lambda process: process.memory_info().rss / 2**20)
+
+
+def processor_s(processes):
+    return each(processes, lambda process: sum(process.cpu_times()[:2]))
+
+
+def family():
+    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+
+def measure(work, cluster, processes, idle_mb):
+    """The work's outcome, its processor seconds, and the sum of the megabytes that each process rose by.
+
+    An engine reuses what earlier runs freed, so its rise counts from `idle_mb`, its size before them.
+    """
+    samples, watching_s, over = [resident_mb(processes)], [], threading.Event()
 
     def watch():
-        while not over.wait(0.01):
+        while not over.wait(0.02):
             samples.append(resident_mb(processes))
+        watching_s.append(time.thread_time())
 
-    watcher = threading.Thread(target=watch)
+    watcher, before_s = threading.Thread(target=watch), processor_s(processes)
     watcher.start()
     try:
-        start = time.perf_counter()
         outcome = work(cluster)
-        seconds = time.perf_counter() - start
     finally:
         over.set()
         watcher.join()
-    return outcome, seconds, max(*samples, resident_mb(processes)) - samples[0]
+    seconds = (processor_s(processes) - before_s).clip(0).sum() - watching_s[0]
+    rises = np.max([*samples, resident_mb(processes)], 0) - [samples[0][0], *idle_mb[1:]]
+    return outcome, seconds, rises.clip(0).sum()
 
 
-def run_case(name, size, usual, engines):
-    build = CASES[name][0]
-    with (
-        tempfile.TemporaryDirectory() as small,
-        tempfile.TemporaryDirectory() as large,
-        tr.Cluster(engines=engines) as cluster,
-    ):
-        # Two runs pay for the kernels' compilation and for the case's own imports.
-        cluster.submit(tr.jobs.word_count(), [f"{n} " * 1000 for n in range(2500 * engines)]).result()
-        build(max(10, usual // 4), Path(small))[0](cluster)
-        work, is_right = build(size, Path(large))
-        gc.collect()
-        outcome, seconds, megabytes = measure(work, cluster)
-    if not is_right(outcome):
-        sys.exit(f"{name} gave a wrong answer at size {size:,}.")
-    return seconds, megabytes
+def load_kernels(cluster):
+    lines = [f"{n} " * 1000 for n in range(2500 * len(cluster.engines.alive))]
+    cluster.submit(tr.jobs.word_count(), lines).result()
+
+
+def run_case(name, usual, engines):
+    """The seconds and megabytes at the usual size and at ten times that."""
+    figures = []
+    with tr.Cluster(engines=engines) as cluster:
+        load_kernels(cluster)  # and the first size pays for the case's own imports
+        idle_mb = resident_mb(processes := family())
+        for size in max(10, usual // 4), usual, 10 * usual:
+            with tempfile.TemporaryDirectory() as folder:
+                work, is_right = CASES[name][0](size, Path(folder))
+                gc.collect()
+                outcome, *cost = measure(work, cluster, processes, idle_mb)
+            if size >= usual and not is_right(outcome):
+                sys.exit(f"{name} gave a wrong answer at size {size:,}.")
+            figures.append(cost)
+            del work, is_right, outcome
+    return figures[1:]
+
+
+def endless_line(engines):
+    """A 2 GB file with no line end, while no process of the cluster may have over 1 GB. For Linux."""
+    with tempfile.TemporaryDirectory() as folder, tr.Cluster(engines=engines) as cluster:
+        with (path := Path(folder, "endless.txt")).open("wb") as file:
+            file.writelines([b"word " * 200_000] * 2148)
+        load_kernels(cluster)
+        idle_mb = resident_mb(processes := family())
+        for process in processes[1:]:
+            process.rlimit(psutil.RLIMIT_DATA, (1 << 30, 1 << 30))
+        for job in tr.jobs.word_count(), tr.Job(lambda line: [(len(line), 1)], sum, name="a Python mapper"):
+
+            def refusal(cluster, job=job):
+                try:
+                    cluster.submit(job, tr.read_text(path)).result()
+                except tr.TreeReduceError as error:
+                    return str(error)
+
+            start = time.perf_counter()
+            message, seconds, megabytes = measure(refusal, cluster, processes, idle_mb)
+            if "longer than the limit" not in str(message) or len(cluster.engines.alive) < engines:
+                sys.exit(f"The file with no line end was not refused properly: {message}")
+            waited = f"{time.perf_counter() - start:.1f} s by the clock"
+            print(f"{ENDLESS}, {job.name}: refused in {seconds:.2f} s ({waited}) and {megabytes:.0f} MB")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join([*CASES, ENDLESS]))
     parser.add_argument("--engines", type=int, default=2)
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
+    if unknown := set(arguments.cases) - {*CASES, ENDLESS}:
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     print(f"{'case':20}{'size':>11}{'s':>8}{'s at 10x':>10}{'MB':>7}{'MB at 10x':>11}")
     too_steep = []
-    for name in arguments.cases or CASES:
+    chosen = arguments.cases or [*CASES, ENDLESS]
+    for name in filter(CASES.get, chosen):
         size = max(10, int(CASES[name][1] * arguments.scale))
-        (s1, mb1), (s10, mb10) = (run_case(name, n, size, arguments.engines) for n in (size, 10 * size))
+        (s1, mb1), (s10, mb10) = run_case(name, size, arguments.engines)
         print(f"{name:20}{size:>11,}{s1:>8.2f}{s10:>10.2f}{mb1:>7.0f}{mb10:>11.0f}", flush=True)
         if max(s10 / max(s1, FLOOR_SECONDS), mb10 / max(mb1, FLOOR_MB)) > MAX_GROWTH:
             too_steep.append(name)
+    if ENDLESS in chosen:
+        endless_line(arguments.engines)
     if too_steep:
         sys.exit(f"Growing faster than their input: {', '.join(too_steep)}")
 

@@ -287,6 +287,7 @@ class Dask:
         import dask.bag
         from distributed import Client, LocalCluster
 
+        dask.config.set({"distributed.worker.profile.enabled": False})  # it costs time in others' turns too
         self.bag = dask.bag
         options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
         self.cluster = LocalCluster(n_workers=workers, threads_per_worker=1, **options)
