@@ -100,6 +100,8 @@ class Presence:
                         self._post.send(member.id, Hearsay(members))
             self._post.tracker_silent = True
             self._post.fail_calls(TRACKER)
+            if self.weather.version:  # the tracker may have died before it had told everyone
+                self._post.tell(self._random.choice(list(self._post.members)), self.weather)
 
     def _report(self) -> None:
         self._count_unanswered(1)
