@@ -105,7 +105,7 @@ class Node:
         elif isinstance(first, Join | Welcome):
             self._handle(packet.source, packet.life, first)
         elif post.is_over(packet.source, packet.life):
-            if self.tracker:
+            if self.tracker or post.tracker_silent:  # or it might never learn of its verdict
                 post.tell(packet.source, Dead(packet.life), packet.life)
         elif packet.target_life == post.me.life:
             for message in post.open(packet):
