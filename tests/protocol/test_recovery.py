@@ -5,8 +5,11 @@ import pytest
 from tests.protocol.scenario import PLAIN, Scenario
 from treereduce.errors import ClusterError, JobError
 from treereduce.protocol import faults
+from treereduce.protocol.channel import Packet
 from treereduce.protocol.gossip import Detector
+from treereduce.protocol.members import TRACKER
 from treereduce.protocol.orders import Controls
+from treereduce.protocol.roster import Join
 from treereduce.protocol.spec import EVERY_ENGINE, Policy
 from treereduce.sim.world import HEAD_HOST, USER
 
@@ -31,6 +34,17 @@ def test_with_nobody_idle_a_rank_goes_to_the_engine_that_would_wait_for_it():
     run = Scenario(6).submit(6, 6, PLAIN, faults=[faults.kill(3, phase="map")]).finish()
     assert [event["engine"] for event in run.find("rank", was=3)] == [2]
     assert [event["engine"] for event in run.find("assign", why="redo")] == [2]
+
+
+def test_a_dead_process_whose_join_comes_late_does_not_displace_its_successor():
+    run = Scenario(1)
+    old = run.world.processes[0].node.post.me._replace(life=0)
+    run.kill(0)
+    run.start_engine(0)
+    run.wait(1)
+    late = Packet(0, 0, 1, None, [Join(old, attempt=1, runs=(), sent_at=0.0)])
+    run.world.act(TRACKER, lambda node: node.receive(late))
+    run.submit(1).finish()
 
 
 def test_lost_chunks_spread_over_all_survivors():

@@ -17,7 +17,7 @@ from treereduce.protocol.catalogue import Catalogue, ListRuns
 from treereduce.protocol.channel import Detour, Packet
 from treereduce.protocol.desk import Desk, Drive, Follow, Submission
 from treereduce.protocol.detours import Detours
-from treereduce.protocol.effects import Effect, Release, Serve, Update
+from treereduce.protocol.effects import Effect, Release, Serve, Transmit, Update
 from treereduce.protocol.faults import Fault, Weather
 from treereduce.protocol.gossip import Detector, Pinger, Rumour
 from treereduce.protocol.holder import Holder
@@ -42,7 +42,7 @@ from treereduce.protocol.pastry import Settings
 from treereduce.protocol.post import Post, Reply, Request
 from treereduce.protocol.presence import Presence
 from treereduce.protocol.ring import Ring, RingMail, Watch
-from treereduce.protocol.roster import Clock, Dead, Hearsay, Join, News, Welcome
+from treereduce.protocol.roster import Clock, Dead, Hearsay, Join, News, Status, Welcome
 from treereduce.protocol.spec import RunSpec
 from treereduce.protocol.tracker import Backups, Depose, Injected, Lead, Tracker
 from treereduce.protocol.worker import Task, Worker
@@ -106,7 +106,9 @@ class Node:
             self._handle(packet.source, packet.life, first)
         elif post.is_over(packet.source, packet.life):
             if self.tracker or post.tracker_silent:  # or it might never learn of its verdict
-                post.tell(packet.source, Dead(packet.life), packet.life)
+                address = first.address if isinstance(first, Status) else post.members[packet.source].address
+                verdict = Packet(TRACKER, post.me.life, packet.life, None, [Dead(packet.life)])
+                post.effects.append(Transmit(address, verdict))
         elif packet.target_life == post.me.life:
             for message in post.open(packet):
                 if packet.target_life == post.me.life:

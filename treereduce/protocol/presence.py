@@ -109,7 +109,8 @@ class Presence:
 
     def _tell_status(self) -> None:
         suspects = self.gossip.suspects if self.gossip else []
-        self._post.tell(TRACKER, Status(self._post.now, self.load, suspects, self.weather.version))
+        post = self._post
+        post.tell(TRACKER, Status(post.now, self.load, suspects, self.weather.version, post.me.address))
 
     def _await_round(self) -> None:
         period = self.detector.period

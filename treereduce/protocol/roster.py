@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from treereduce.protocol.faults import Weather
 from treereduce.protocol.gossip import Detector, Pinger
@@ -54,6 +54,7 @@ class Status(NamedTuple):
     load: float
     suspects: list[Peer]
     weather: int
+    address: Any  # the roster may have another, if a dead process's `Join` came after its successor's
 
 
 class Clock(NamedTuple):

@@ -193,4 +193,6 @@ class Watch:
 
 def _speak_up(node: Node) -> None:
     """An engine that was wrongly found dead learns of it from the answer, and joins again."""
-    node.post.tell(TRACKER, Status(node.post.now, 0.0, [], node.presence.weather.version))
+    node.post.tell(
+        TRACKER, Status(node.post.now, 0.0, [], node.presence.weather.version, node.post.me.address)
+    )
