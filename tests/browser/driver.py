@@ -204,6 +204,8 @@ class Notebook(View):
             }}""",
             [after, f"__import__('IPython').display.JSON([{expression}])"],
         )
+        if reply["status"] == "aborted":  # it was queued behind a cell that failed, and has not run
+            return self.ask(expression, after)
         answer = reply["user_expressions"]["value"] if reply["status"] == "ok" else reply
         assert answer["status"] == "ok", "\n".join(answer["traceback"])
         return answer["data"]["application/json"][0]
