@@ -18,6 +18,10 @@ def test_random_faults_never_change_the_answer(first):
     assert sum(sum(faults.values()) for faults in struck) > 100
 
 
+def test_a_run_does_not_wait_for_an_engine_that_the_dying_tracker_half_admitted():
+    assert play(20307)["crash_tracker"]
+
+
 def forgets_to_redo(original):
     return lambda self, value, exists: original(self, value, True)
 

@@ -42,7 +42,7 @@ from treereduce.protocol.pastry import Settings
 from treereduce.protocol.post import Post, Reply, Request
 from treereduce.protocol.presence import Presence
 from treereduce.protocol.ring import Ring, RingMail, Watch
-from treereduce.protocol.roster import Clock, Dead, Hearsay, Join, News, Status, Welcome
+from treereduce.protocol.roster import Clock, Dead, Hearsay, Join, News, RollCall, Status, Welcome
 from treereduce.protocol.spec import RunSpec
 from treereduce.protocol.tracker import Backups, Depose, Injected, Lead, Tracker
 from treereduce.protocol.worker import Task, Worker
@@ -104,6 +104,9 @@ class Node:
             pass
         elif isinstance(first, Join | Welcome):
             self._handle(packet.source, packet.life, first)
+        elif isinstance(first, RollCall):
+            if packet.target_life != post.me.life:
+                self._disown(first, packet.life)
         elif post.is_over(packet.source, packet.life):
             if self.tracker or post.tracker_silent:  # or it might never learn of its verdict
                 address = first.address if isinstance(first, Status) else post.members[packet.source].address
@@ -332,6 +335,13 @@ class Node:
         self.ring = self.locator.settings = None
         self.post.end_life()
         self.presence.join(self._open_desks)
+
+    def _disown(self, call: RollCall, asker_life: int) -> None:
+        if not self.post.me.life:  # a new attempt, so that no late welcome can give it that life after all
+            self.presence.join(self._open_desks)
+        answer = Hearsay([call.member._replace(state="dead")])
+        packet = Packet(call.member.id, call.member.life, asker_life, None, [answer])
+        self.post.effects.append(Transmit(call.answer_to, packet))
 
     def _follow_again(self, only: Peer | None) -> None:
         for run, (desk, had) in list(self._following.items()):

@@ -49,6 +49,13 @@ class Hearsay(NamedTuple):
     members: list[Member]
 
 
+class RollCall(NamedTuple):
+    """From a master that has lost the tracker. Only a process that is not living this life answers."""
+
+    member: Member
+    answer_to: Any
+
+
 class Status(NamedTuple):
     sent_at: float
     load: float

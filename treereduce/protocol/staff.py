@@ -13,6 +13,7 @@ from treereduce.protocol.members import Member
 from treereduce.protocol.orders import Peer
 from treereduce.protocol.pacer import Pacer
 from treereduce.protocol.post import Post
+from treereduce.protocol.roster import RollCall
 
 Then = Callable[[], None]
 
@@ -92,6 +93,8 @@ class Staff:
             elif not answers and self._post.tracker_silent and self.seated.get(member.id) == member:
                 self._bury(member._replace(state="dead"))
                 self._unreachable[member.id] = member
+            elif answers:  # its process does, but the tracker may have died before it gave it this life
+                self._post.tell(member.id, RollCall(member, self._post.me.address), member.life)
 
         slaves = list(self.seated.values()) if self._post.tracker_silent else []
         for member in [*slaves, *self._unreachable.values()]:
