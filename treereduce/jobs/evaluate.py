@@ -23,7 +23,7 @@ from treereduce.jobs.memory import MemoryLimit, rare_collections
 from treereduce.jobs.reducers import built_in
 from treereduce.jobs.reducing import finish, lift, reduce_values
 from treereduce.jobs.words import Words
-from treereduce.tables import Payload, Table, kernels
+from treereduce.tables import Payload, Table
 from treereduce.tables.gathering import Gatherer
 from treereduce.tables.grouping import Pairs, Sorted, merge, sort_pairs, sort_tables
 from treereduce.tables.partition import partition
@@ -64,11 +64,6 @@ def split(table: Table, parts: int, phases: Phases) -> list[Table]:
         before, after = partial(samples.of_tables, table), partial(samples.of_tables, *tables)
         phases.end(len(table), before=before, after=after)
         return tables
-
-
-def warm_up() -> None:
-    """Load the kernels ahead of need. This starts no thread, so it is safe before a fork."""
-    kernels.load()
 
 
 @contextmanager
