@@ -47,6 +47,14 @@ def test_a_dead_process_whose_join_comes_late_does_not_displace_its_successor():
     run.submit(1).finish()
 
 
+def test_a_new_pace_reaches_the_phase_that_a_slowed_engine_is_in():
+    run = Scenario(2)
+    run.inject(faults.slow(1, 4))
+    run.submit(2, 2, PLAIN, controls=Controls(pace=100)).until("begin", engine=1).wait(1)
+    run.drive("pace", 0)
+    run.finish(within_s=20)
+
+
 def test_lost_chunks_spread_over_all_survivors():
     run = Scenario(4).submit(4, 32, PLAIN)
     run.wait(2.4)

@@ -12,13 +12,13 @@ class Pacer:
     def __init__(self, post: Post, alarms: Alarms, controls: Controls) -> None:
         self.controls = controls
         self._post, self._alarms = post, alarms
-        self._padding: dict[int, tuple[float, float, Then]] = {}
+        self._padding: dict[int, tuple[float, float, float, Then]] = {}
         self._at_gate: list[Then] = []
 
-    def pad(self, since: float, then: Then, at_least_s: float = 0.0) -> None:
-        """Call `then` once one pace has passed since `since`."""
+    def pad(self, since: float, then: Then, busy_s: float = 0.0, slowdown: float = 1.0) -> None:
+        """Call `then` after `slowdown` times the pace, or `busy_s` if longer, counted from `since`."""
         serial = next(self._post.serials)
-        self._padding[serial] = since, at_least_s, then
+        self._padding[serial] = since, busy_s, slowdown, then
         self._check(serial)
 
     def gate(self, then: Then) -> None:
@@ -39,8 +39,8 @@ class Pacer:
 
     def _check(self, serial: int, cut_short: bool = False) -> None:
         if serial in self._padding:
-            since, at_least_s, then = self._padding[serial]
-            left_s = since + max(self.controls.pace, at_least_s) - self._post.now
+            since, busy_s, slowdown, then = self._padding[serial]
+            left_s = since + slowdown * max(self.controls.pace, busy_s) - self._post.now
             if left_s > 1e-6 and not cut_short:
                 self._alarms.after(left_s, lambda: self._check(serial))
             else:

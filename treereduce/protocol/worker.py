@@ -176,8 +176,7 @@ class Worker(Holder):
                 self._proceed(task)
 
         if waits:
-            slowed_s = max(busy_s, self.pacer.controls.pace) * self.post.me.slowdown
-            self.pacer.pad(task.bar_began_at, padded, slowed_s if self.post.me.slowdown > 1 else 0.0)
+            self.pacer.pad(task.bar_began_at, padded, busy_s, self.post.me.slowdown)
         else:
             end(at)
 
