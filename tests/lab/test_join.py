@@ -186,7 +186,9 @@ def test_the_way_of_windows_spawned_processes_and_tcp_alone(tmp_path):
             cluster.engines[1].power_cut()
             cluster.add_engines(1)
             job = tr.Job(map=lambda n: [(n % 2, n)], reduce=sum)
-            print(dict(cluster.submit(job, range(10)).result(90)), [e.alive for e in cluster.engines])
+            result = cluster.submit(job, range(10)).result(90)
+            cluster._session.wait_until(lambda: not cluster.engines[1].alive, 60)
+            print(dict(result), [e.alive for e in cluster.engines])
     """
     with tempfile.TemporaryDirectory(prefix="too-long-for-a-unix-socket" * 4) as folder:
         path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))

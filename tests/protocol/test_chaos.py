@@ -18,8 +18,15 @@ def test_random_faults_never_change_the_answer(first):
     assert sum(sum(faults.values()) for faults in struck) > 100
 
 
-def test_a_run_does_not_wait_for_an_engine_that_the_dying_tracker_half_admitted():
-    assert play(20307)["crash_tracker"]
+@pytest.mark.parametrize(
+    ("seed", "strike"),
+    [
+        pytest.param(20307, "crash_tracker", id="the tracker dies as it admits an engine"),
+        pytest.param(14874, "freeze", id="a part of the result overtakes the term of a desk that rejoins"),
+    ],
+)
+def test_rare_schedules_finish(seed, strike):
+    assert play(seed)[strike]
 
 
 def forgets_to_redo(original):

@@ -185,7 +185,9 @@ class Scheduler:
     def value_dropped(self, peer: Peer, value: int) -> None:
         self._review(self._forget(peer, value))
         consumer = self.plan.consumer.get(value)
-        if consumer is not None and peer in self.attempts[consumer]:
+        if consumer is None:  # a desk that rejoins drops the parts of the result that overtook its `Open`
+            self._forward(value)
+        elif peer in self.attempts[consumer]:
             self._fetch_inputs(consumer, self.crew.seats[peer])
 
     def chunk_spoilt(self, engine: Peer, chunk: int, serial: int | None) -> None:
