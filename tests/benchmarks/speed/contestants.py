@@ -144,6 +144,7 @@ class DuckDB:
             "autoinstall_known_extensions": False,
         }
         self.connection = duckdb.connect(config=settings)
+        self.connection.execute("set enable_progress_bar = false")
 
     def count(self, path, pattern=None, lower=False):
         line = "lower(line)" if lower else "line"
