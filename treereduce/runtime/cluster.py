@@ -262,7 +262,9 @@ class Cluster:
             specs = chunk_specs(source.chunks, stored.keys if stored else {}, far)
             controls = Controls(pace, paused)
             spec = RunSpec(number, packed, specs, shape, policy, controls, self._session.id, self._desk)
+            blobs = blobs_of(source.payloads)
             header = header_of(spec, job.name, job.is_associative, source.description)
+            submission = Submission(spec, blobs, script, header, self._session.clock)
         except BaseException:
             shutil.rmtree(spool, ignore_errors=True)
             raise
@@ -271,7 +273,6 @@ class Cluster:
         run.trace.extend([header])
         if spool.exists():
             run.on_end = lambda: shutil.rmtree(spool, ignore_errors=True)
-        submission = Submission(spec, blobs_of(source.payloads), script, header, self._session.clock)
         if self._owns:
             self._session.soon(lambda node: node.submit(submission, lambda _: None))
         else:  # wait until the run no longer depends on this process

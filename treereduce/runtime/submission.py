@@ -123,7 +123,6 @@ def header_of(spec: RunSpec, job: str, associative: bool, data: str, simulated: 
         "job": job,
         "input": data,
         "associative": associative,
-        "started": time.time(),
         "simulated": simulated,
         "ranks": plan.ranks,
         "chunks": [chunk.nbytes for chunk in spec.chunks],
@@ -133,6 +132,7 @@ def header_of(spec: RunSpec, job: str, associative: bool, data: str, simulated: 
         "steps": [[s.kind, s.rank, s.round, list(s.inputs), list(s.outputs)] for s in plan.steps],
         "values": [list(span) for span in plan.values],
         "options": options,
+        "started": time.time(),  # last, so that it is the moment from which the run's events count
         "epoch": 0,
         "seq": 0,
         "t": 0.0,
