@@ -13,6 +13,8 @@ from treereduce.tables.keys import Numbering, sort_order
 from treereduce.tables.packed import Keys, PackedKeys, encode, key_list, take_keys
 from treereduce.tables.table import Table
 
+PAIRS_PER_KEY = 3  # in plain Python, sorting a distinct key costs more than gathering this many pairs
+
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
@@ -129,7 +131,8 @@ def _pack_keys(keys: list[Any]) -> PackedKeys | None:
 
 def _all_packed(columns: list[Keys]) -> list[PackedKeys]:
     """The keys of every table in one columnar layout, or none if that is impossible or would not pay."""
-    if not kernels.pay_off(sum(map(len, columns))):
+    count = sum(map(len, columns))
+    if not kernels.pay_off(count, PAIRS_PER_KEY * count):
         return []
     packed = [_pack_keys(keys) if isinstance(keys, list) else keys for keys in columns]
     alike = [keys for keys in packed if keys and packed[0] and keys.layout == packed[0].layout]
