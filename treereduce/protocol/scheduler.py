@@ -468,8 +468,11 @@ class Scheduler:
                 self.crew.turn_to(seat)  # the adopter redoes the first of the lost chunks
 
     def _receiver(self, rank: int) -> Seat | None:
-        """The seat that would otherwise wait for this rank, unless it has adopted one already."""
-        parent = self.plan.parents[rank]
+        """The seat that would otherwise wait for this rank, unless it has adopted one already.
+
+        Only for a rank of one chunk: more spread most evenly if the seats keep taking turns.
+        """
+        parent = self.plan.parents[rank] if len(self.plan.shares[rank]) == 1 else None
         engine = None if parent is None else self.rank_engine[parent]
         seat = None if engine is None else self.crew.seats.get(engine)
         return seat if seat and len(seat.ranks) == 1 else None
