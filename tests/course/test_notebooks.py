@@ -58,7 +58,9 @@ assert copied.summary().bytes_moved["input"] > 0
 
 NOTHING_LEFT = """
 import psutil
-_, left = psutil.wait_procs(psutil.Process().children(recursive=True), timeout=20)
+from multiprocessing.resource_tracker import _resource_tracker  # Python's own; it ends with the kernel
+children = [p for p in psutil.Process().children(recursive=True) if p.pid != _resource_tracker._pid]
+_, left = psutil.wait_procs(children, timeout=20)
 assert not left, left
 """
 
