@@ -1,8 +1,10 @@
+import secrets
 from pathlib import Path
 
 import pytest
 
 import treereduce as tr
+from treereduce.runtime.head import Head
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -20,6 +22,15 @@ def cluster(_six_engines):
     for run in _six_engines.runs:
         run.cancel()
     _six_engines.reset()
+
+
+@pytest.fixture
+def cluster_name():
+    """A new name. The cluster that takes it is ended after the test, even if it is detached."""
+    name = f"test-{secrets.token_hex(4)}"
+    yield name
+    if head := Head.find(name):
+        head.end()
 
 
 @pytest.fixture(scope="session")

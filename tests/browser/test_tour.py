@@ -23,7 +23,7 @@ def test_the_tour_under_run_all_survives_a_kill(tour):
     tour.chart.scroll_into_view_if_needed()
 
     wait_until(lambda: tour.pixels(COLOURS["receive"]), "the chunks to set out")
-    tour.click("Step", "Resume")
+    tour.click("Pause", "Step", "Resume")  # a step ends the delay of the phase under way
     first = wait_until(lambda: tour.pixels(COLOURS["map"]), "a map bar")
     wait_until(lambda: tour.pixels(COLOURS["map"]) > first, "the bars to grow")
     tour.click("Kill engine 3")

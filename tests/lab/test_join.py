@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import signal
 import stat
 import subprocess
@@ -117,30 +116,22 @@ def test_engines_load_neither_jupyterlab_nor_plotly(lab):
     assert not loaded & {"jupyterlab", "jupyter_server", "plotly", "anywidget", "treereduce_widgets"}
 
 
-@pytest.fixture
-def name():
-    name = f"test-{secrets.token_hex(4)}"
-    yield name
-    if head := Head.find(name):
-        head.end()
-
-
-def test_stop_ends_a_detached_cluster_and_those_who_joined_it(name):
+def test_stop_ends_a_detached_cluster_and_those_who_joined_it(cluster_name):
     with script(
-        f"print(tr.Cluster(0, listen={LOOPBACK!r}, name={name!r}, detach=True).ticket.text)"
+        f"print(tr.Cluster(0, listen={LOOPBACK!r}, name={cluster_name!r}, detach=True).ticket.text)"
     ) as owner:
         ticket = owner.communicate(timeout=90)[0].strip()
-    head = Head.find(name)
+    head = Head.find(cluster_name)
     with joined(ticket, "--name", "ada") as (process, processes):
-        cluster = tr.attach(name)
+        cluster = tr.attach(cluster_name)
         wait_for(lambda: cluster.engines.alive)
         assert cluster.submit(concatenation(), LETTERS).result(60)["text"] == "".join(LETTERS)
         processes += [head.process, *head.process.children(recursive=True)]
-        assert outcome(command("stop", name)) == (0, f"The cluster {name!r} has ended.\n")
+        assert outcome(command("stop", cluster_name)) == (0, f"The cluster {cluster_name!r} has ended.\n")
         assert outcome(process) == (0, "ada has left the cluster.\n")
         wait_for(lambda: not running(processes) and cluster.state == "closed")
     assert not head.folder.exists()
-    status, output = outcome(command("stop", name))
+    status, output = outcome(command("stop", cluster_name))
     assert (status, "No cluster named" in output) == (1, True)
 
 

@@ -58,6 +58,8 @@ def test_a_pc_that_is_off_is_named_and_the_rest_start(lab):
     assert "Is it switched on?" in lab.skipped["pc3"]
 
 
+# IPython remembers this machine's addresses from before the tests entered the head's network.
+@pytest.mark.filterwarnings(r"ignore:\s+Controller appears")
 def test_the_engines_are_ipyparallels(lab):
     with ipyparallel.Client(connection_info(lab._head.folder, "client"), context=zmq.Context()) as client:
         client.wait_for_engines(3, interactive=False)

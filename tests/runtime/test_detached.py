@@ -1,6 +1,5 @@
 """A detached cluster and its runs outlive the process that started them."""
 
-import secrets
 import subprocess
 
 import pytest
@@ -31,20 +30,12 @@ SUBMITTER = """
 """
 
 
-@pytest.fixture
-def name():
-    name = f"test-{secrets.token_hex(4)}"
-    yield name
-    if head := Head.find(name):
-        head.end()
-
-
-def test_runs_outlive_a_submitter_that_is_killed(name, tmp_path):
-    source = SUBMITTER.format(name=name, gate=str(tmp_path / "gate"), text=TEXT)
+def test_runs_outlive_a_submitter_that_is_killed(cluster_name, tmp_path):
+    source = SUBMITTER.format(name=cluster_name, gate=str(tmp_path / "gate"), text=TEXT)
     with script(source, stdin=subprocess.PIPE) as submitter:
         seen = dict(word.split(":") for word in submitter.stdout.readline().split())
         submitter.kill()
-    with tr.attach(name) as cluster:
+    with tr.attach(cluster_name) as cluster:
         runs = cluster.runs
         assert [run.id for run in runs] == list(seen)
         (tmp_path / "gate").touch()
@@ -60,31 +51,31 @@ def test_runs_outlive_a_submitter_that_is_killed(name, tmp_path):
         assert cluster.runs == runs
         assert cluster.submit(concatenation(), LETTERS).result(60)["text"] == TEXT
     with pytest.raises(tr.ClusterError, match="No cluster named"):
-        tr.attach(name)
+        tr.attach(cluster_name)
 
 
-def test_the_lease_runs_only_while_nobody_needs_the_cluster(name, tmp_path):
+def test_the_lease_runs_only_while_nobody_needs_the_cluster(cluster_name, tmp_path):
     source = f"""
         import time
-        cluster = tr.Cluster(engines=1, name={name!r}, detach=True, lease=1)
+        cluster = tr.Cluster(engines=1, name={cluster_name!r}, detach=True, lease=1)
         job = tr.Job(lambda path: [(time.sleep(6), open(path, "w").close())], max)
         cluster.submit(job, [{str(tmp_path / "mapped")!r}], master="engine")
     """
     with script(source) as submitter:
         assert submitter.wait(60) == 0
-    head = Head.find(name)
+    head = Head.find(cluster_name)
     processes = [head.process, *head.process.children(recursive=True)]
     with pytest.raises(tr.UsageError, match="is running"):
-        tr.Cluster(name=name, detach=True)
+        tr.Cluster(name=cluster_name, detach=True)
     wait_for(lambda: not running(processes))
     assert (tmp_path / "mapped").exists()
-    assert (head.folder.exists(), name in Head.names()) == (False, False)
+    assert (head.folder.exists(), cluster_name in Head.names()) == (False, False)
 
 
-def test_the_ring_locates_a_run_that_another_user_keeps(name):
-    with tr.Cluster(engines=2, name=name) as cluster:
+def test_the_ring_locates_a_run_that_another_user_keeps(cluster_name):
+    with tr.Cluster(engines=2, name=cluster_name) as cluster:
         run = cluster.submit(concatenation(), LETTERS, paused=True)
-        visitor = tr.attach(name)
+        visitor = tr.attach(cluster_name)
         (found,) = wait_for(lambda: visitor.runs)
         found.resume()
         assert found.result(60)["text"] == run.result(60)["text"] == TEXT

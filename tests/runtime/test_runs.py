@@ -35,11 +35,13 @@ def test_the_books_give_the_published_top_ten_with_and_without_a_kill(shared_dat
 def test_six_engines_show_the_papers_example(cluster):
     run = cluster.submit(concatenation(), LETTERS, pace=0.05)
     assert run.result(60)["text"] == TEXT
-    sends = sorted(events(run, "send", why="pair"), key=lambda event: event["t"])
-    pairs = [(event["source"], event["target"]) for event in sends]
-    assert (sorted(pairs[:3]), pairs[3:]) == ([(1, 0), (3, 2), (5, 4)], [(2, 0), (4, 0)])
+    sends = events(run, "send", why="pair")
+    rounds = [run.plan.steps[run.plan.consumer[event["value"]]].round for event in sends]
+    pairs = sorted((round, e["source"], e["target"]) for round, e in zip(rounds, sends, strict=True))
+    assert pairs == [(1, 1, 0), (1, 3, 2), (1, 5, 4), (2, 2, 0), (3, 4, 0)]
     # Rank 4 has nothing to do in round 2: it sends only once rank 0 has finished with rank 2's partial.
-    assert events(run, "done", engine=4)[-1]["t"] < events(run, "done", engine=0)[-2]["t"] <= sends[-1]["t"]
+    order = [event["seq"] for event in (events(run, "done", engine=0)[-2], sends[rounds.index(3)])]
+    assert order == sorted(order)
     own, pairing = ["map", "sort", "merge", "reduce"], ["sort", "merge", "reduce"]
     for engine, pairings in enumerate([3, 0, 1, 0, 1, 0]):
         assert [event["phase"] for event in events(run, "begin", engine=engine)] == own + pairing * pairings
@@ -149,10 +151,11 @@ def test_what_a_mapper_prints_is_labelled_and_bounded(cluster, capsys):
 
     run = cluster.submit(tr.Job(chatty, sum), [0, 1], ranks=2, backup_tasks=False)
     run.result(60)
-    assert [event["text"] for event in events(run, "output", step=0)] == ["seen 0\n"]
+    (short,) = events(run, "output", step=0)
+    assert short["text"] == "seen 0\n"
     assert 100 < sum(len(event["text"]) for event in events(run, "output", step=1)) < 3000
     run.result()
-    assert capsys.readouterr().err.count("[engine 0, chunk 0] seen 0") == 1
+    assert capsys.readouterr().err.count(f"[engine {short['engine']}, chunk 0] seen 0") == 1
 
 
 def raises(record):
