@@ -4,6 +4,7 @@ One process imports this module, and all of them are forked from it where the sy
 what makes eight engines start in the time of one.
 """
 
+import gc
 import json
 import logging
 import multiprocessing
@@ -15,6 +16,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
+import ipykernel.debugger  # noqa: F401 (each engine would import it, in over half of its start-up)
 from ipyparallel.controller.app import IPController
 from ipyparallel.engine.app import IPEngine
 from traitlets.config import Config
@@ -42,6 +44,7 @@ def main(folder: Path, role: Callable[..., None], *arguments: Any) -> None:
         wait([host.sentinel])
         end_own_site(folder)
 
+    gc.freeze()  # a collection would copy every page that is shared with the other forks
     threading.Thread(target=follow_host, name="treereduce lifeline", daemon=True).start()
     role(folder, *arguments)
 
