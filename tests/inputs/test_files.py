@@ -95,6 +95,14 @@ def test_a_file_that_changes_during_a_run_is_an_error(write, chunked):
             attempt()
 
 
+@pytest.mark.parametrize("later", ["", "olD", "older"])
+def test_a_small_file_that_has_changed_gives_no_record(write, chunked, later):
+    (chunk,) = chunked(read_text(write("old"))).chunks
+    os.utime(write(later), (0, 0))
+    with pytest.raises(InputError, match="changed while"):
+        next(chunk.batches(None))
+
+
 def test_a_file_may_change_between_runs(write):
     reader = read_text(write("old"))
     write("newer")

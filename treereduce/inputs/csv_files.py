@@ -44,15 +44,15 @@ def read_csv(
     `float` read 12,5. `quoted=False` takes quotes as plain text. The rest is as in `read_text`.
     """
     layouts = Layouts(Decoding(encoding, errors), types or {}, separator, header, names, decimal, quoted)
-    files = find_files(paths)
-    for file in files:
+    listing = find_files(paths)
+    for file in listing.files():
         layouts.of(file)
     if layouts.titles:
         more = len(layouts.titles) - 1
         warnings.warn(
             layouts.titles[0] + f" The same goes for {more:,} more files." * bool(more), stacklevel=2
         )
-    return Reader(files, layouts.of)
+    return Reader(listing, layouts.of)
 
 
 @dataclass

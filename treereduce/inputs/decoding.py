@@ -6,7 +6,6 @@ import gzip
 import io
 import json
 import lzma
-import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -53,7 +52,7 @@ codecs.register_error("treereduce.defer", lambda error: ("\udcff", error.end))
 
 def decompressor(name: str) -> Callable[[Stream], Stream] | None:
     """What opens a file of this name, if it is compressed."""
-    return DECOMPRESSORS.get(os.path.splitext(name)[1].lower())
+    return DECOMPRESSORS.get(name[name.rfind(".") :].lower())
 
 
 @dataclass(frozen=True)

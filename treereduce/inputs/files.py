@@ -1,7 +1,6 @@
 """Finding the files that a user means, and noticing when one has changed."""
 
 import glob
-import io
 import os
 import re
 import stat
@@ -47,23 +46,37 @@ class File(NamedTuple):
     def open(self) -> Iterator[BinaryIO]:
         """Open the file, and fail if it has changed by the start or by the end of the reading."""
         try:
-            # Naming the buffer's size saves asking the system whether the file is a terminal.
-            with open(self.path, "rb", buffering=io.DEFAULT_BUFFER_SIZE) as stream:
-                self._check(stream)
+            with open(self.path, "rb") as stream:
+                self._check(stream.fileno())
                 try:
                     yield stream
                 except Exception:
-                    self._check(stream)  # a change would be the true cause
+                    self._check(stream.fileno())  # a change would be the true cause
                     raise
-                self._check(stream)
+                self._check(stream.fileno())
+        except OSError as error:
+            raise _unreadable(self.name, error) from None
+
+    def read(self) -> bytes:
+        """The whole file, which must not have changed. For a small one, this takes half as long as `open`."""
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+            try:
+                data = b""
+                while len(data) < self.size and (more := os.read(descriptor, self.size)):
+                    data += more
+                self._check(descriptor)
+                return data
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise _unreadable(self.name, error) from None
 
     def _matches(self, status: os.stat_result) -> bool:
-        return (status.st_size, _stamp(status)) == (self.size, self.stamp)
+        return status.st_size == self.size and _stamp(status) == self.stamp
 
-    def _check(self, stream: BinaryIO) -> None:
-        if not self._matches(os.fstat(stream.fileno())):
+    def _check(self, descriptor: int) -> None:
+        if not self._matches(os.fstat(descriptor)):
             raise InputError(
                 f"{self.name} changed while the job was reading it. "
                 "Run the job again when nothing writes to the file, or run it on a copy."
@@ -78,26 +91,35 @@ def _unreadable(name: str, error: OSError) -> InputError:
     return InputError(f"Cannot read {name}: {error.strerror or error}.")
 
 
-def find_files(paths: Paths) -> list[File]:
+class Listing(NamedTuple):
+    """The names of some files, and the working folder in which they were given."""
+
+    names: list[str]
+    folder: str
+
+    def files(self) -> list[File]:
+        """The files as they are now."""
+        return [File.at(name, os.path.join(self.folder, name)) for name in self.names]
+
+
+def find_files(paths: Paths) -> Listing:
     """The files behind a path, glob, folder or list of them: lists as given, the rest sorted by name."""
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
     if not given:
         raise InputError("The list of files is empty.")
-    here = os.getcwd()
-    files: list[File] = []
+    names: list[str] = []
     for path in given:
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"Expected a path, a glob, a folder or a list of them, not {path!r:.80}.")
-        names = _expand(os.path.expanduser(path))
-        files += (File.at(name, os.path.join(here, name)) for name in names)
-    return files
+        names += _expand(os.path.expanduser(path))
+    return Listing(names, os.getcwd())
 
 
 def _expand(path: str) -> list[str]:
     if os.path.isdir(path):
         names, missing = list(_walk(path)), f"The folder {path} holds no files."
     elif os.path.lexists(path):  # before globbing, since "notes [old].txt" is an ordinary name
-        return [path]
+        return [File.at(path, path).name]
     elif re.search(r"[*?[]", path):
         names, missing = _glob(path), f"No file matches {path}."
     elif "://" in path:
@@ -108,7 +130,7 @@ def _expand(path: str) -> list[str]:
         raise InputError(
             missing if os.path.isabs(path) else f"{missing} The working folder is {os.getcwd()}."
         )
-    return sorted(names, key=lambda name: name.split(os.sep))
+    return sorted(names, key=lambda name: name.replace(os.sep, "\0"))  # folder by folder
 
 
 def _glob(pattern: str) -> list[str]:

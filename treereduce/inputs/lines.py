@@ -151,7 +151,11 @@ class LineFormat(Format):
     def batches(self, piece: Piece, loaded: Frame | None, needs: Needs) -> Iterator[Batch]:
         # Named columns take little room and never become Python objects, so more of them can go at once.
         size = BATCH_BYTES if needs is None else 4 * BATCH_BYTES
-        return filter(None, map(self.parse, self._blocks(piece, loaded, size)))
+        if loaded is None and piece.stop - piece.start == piece.file.size <= size:
+            blocks = self._blocks_of(piece, io.BytesIO(piece.file.read()), size)
+        else:
+            blocks = self._blocks(piece, loaded, size)
+        return filter(None, map(self.parse, blocks))
 
     def _blocks(self, piece: Piece, loaded: Frame | None, size: int) -> Iterator[Block]:
         """The records that belong to a piece, in blocks of about `size` bytes."""

@@ -1,12 +1,12 @@
 """Files laid end to end and cut by offset and length, whatever their format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from treereduce.inputs.chunks import Batch, Chunk, Frame, Input, Needs, Payload
-from treereduce.inputs.files import File
+from treereduce.inputs.files import File, Listing
 from treereduce.inputs.sizing import Sizing
 
 
@@ -73,18 +73,17 @@ def _file_chunk(pieces: list[tuple[Format, tuple[Any, ...], int, int]], nbytes: 
 class Reader:
     """Files to be read as records. Submit it as a job's data, or iterate over it to look at them."""
 
-    def __init__(self, files: Sequence[File], format_of: Callable[[File], Format]) -> None:
-        self._files, self._format_of = files, format_of
+    def __init__(self, listing: Listing, format_of: Callable[[File], Format]) -> None:
+        self._listing, self._format_of = listing, format_of
 
     @property
     def files(self) -> list[str]:
         """The names of the files, in the order of reading."""
-        return [file.name for file in self._files]
+        return list(self._listing.names)
 
     def cut(self, sizing: Sizing) -> Input:
         """Chunks of the files as they are now: a file may be edited between two runs."""
-        files = [File.at(file.name, file.path) for file in self._files]
-        files = [file for file in files if file.size]
+        files = [file for file in self._listing.files() if file.size]
         formats = [self._format_of(file) for file in files]
         chunks: list[Chunk] = []
         index = offset = 0
@@ -108,5 +107,5 @@ class Reader:
         return f"<Reader of {self._describe()}>"
 
     def _describe(self) -> str:
-        first, others = self._files[0].name, len(self._files) - 1
+        first, others = self._listing.names[0], len(self._listing.names) - 1
         return f"{first} and {others:,} more file{'s' * (others > 1)}" if others else first
