@@ -1,7 +1,9 @@
 """Healthy runs on real engines."""
 
 import asyncio
+import gc
 import threading
+import weakref
 from collections import Counter
 
 import pytest
@@ -105,6 +107,18 @@ def test_several_runs_share_a_cluster_even_while_one_is_paused(cluster):
         paused.result(0.01)
     paused.resume()
     assert paused.result(60)["text"] == TEXT
+
+
+def test_a_result_is_freed_with_its_run_without_the_garbage_collector(cluster):
+    gc.disable()
+    try:
+        run = cluster.submit(concatenation(), LETTERS)
+        assert run.result(60)["text"] == TEXT
+        frames = weakref.ref(run._outcome.result()[0].content)
+        del run
+        wait_for(lambda: frames() is None)
+    finally:
+        gc.enable()
 
 
 def test_a_run_can_be_awaited(cluster):

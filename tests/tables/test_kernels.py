@@ -84,7 +84,7 @@ def test_bounds_checks_cover_kernels_and_intrinsics():
     with pytest.raises(IndexError):
         on_memory(np.zeros(64, np.uint8), 1, np.uint8(0), np.uint8(0), np.uint64(0))
     with pytest.raises(IndexError):
-        hashing.tally(np.array([3]), np.zeros(3, np.int64))
+        hashing._tally(np.array([3]), np.zeros(3, np.uint8), np.zeros(1, np.int64))
 
 
 @seeded
@@ -105,6 +105,18 @@ def test_keys_of_every_length_are_told_apart_by_any_byte(longest):
     index = StringIndex()
     assert index.number(column(keys * 9)).tolist() == [*range(len(keys))] * 9
     assert index.number(column(keys[::-1])).tolist() == [*range(len(keys))][::-1]
+
+
+@seeded
+@given(st.lists(st.lists(st.tuples(st.integers(0, 9), st.sampled_from([1, 255, 256, 257, 600])), max_size=5)))
+def test_a_tally_counts_past_a_byte(lots):
+    tally, counts, size = hashing.Tally(), Counter(), 0
+    for lot in lots:
+        numbers = [number for number, times in lot for _ in range(times)]
+        counts.update(numbers)
+        size = max([size, *(number + 1 for number in numbers)])
+        tally.add(np.array(numbers, np.int64), size)
+    assert tally.counts().tolist() == [counts[number] for number in range(size)]
 
 
 def test_long_keys_with_one_hash_stay_apart():

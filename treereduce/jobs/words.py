@@ -103,23 +103,21 @@ class Words:
         self, batches: Iterator[Batch], alphabet: Alphabet, size: int, limit: MemoryLimit
     ) -> Pairs | None:
         """Count runs of the alphabet's characters with the kernels. None if some record is not Unicode."""
-        from treereduce.tables.kernels.hashing import StringIndex, tally, with_room
+        from treereduce.tables.kernels.hashing import StringIndex, Tally
         from treereduce.tables.kernels.scanning import Scanner
 
-        scanner, index, counts = Scanner(alphabet.members), StringIndex(size), np.zeros(0, np.int64)
+        scanner, index, tally = Scanner(alphabet.members), StringIndex(size), Tally()
         recent: list[Batch] = []
         try:
             for text in self._texts(batches, recent):
                 for words in scanner.words(np.frombuffer(text, np.uint8)):
-                    known, numbers = len(index), index.number(words)
-                    counts = with_room(counts, known, len(index))
-                    tally(numbers, counts)
+                    tally.add(index.number(words), len(index))
                     limit.check()
         except (UnicodeError, TypeError):
             for batch in recent:
                 batch.records()  # for a file, this raises the error that names the line
             return None
-        runs = Pairs(PackedKeys(str, *index.contents()), None, counts[: len(index)])
+        runs = Pairs(PackedKeys(str, *index.contents()), None, tally.counts())
         return runs if alphabet.runs_match else self._match_in(runs)
 
     def _texts(self, batches: Iterator[Batch], recent: list[Batch]) -> Iterator[bytes | memoryview]:

@@ -142,6 +142,8 @@ class Desk(Holder):
 
     def discard(self) -> None:
         """The run is over, and nobody will ask for it here again."""
+        if isinstance(self.outcome, list):
+            self.outcome = []  # a desk is in cycles, so the result would wait for a full collection
         if self._listed:
             self._locator.delete(result_name(self.run))
 

@@ -21,6 +21,7 @@ from ipyparallel.controller.app import IPController
 from ipyparallel.engine.app import IPEngine
 from traitlets.config import Config
 
+from treereduce.jobs.memory import reuse_freed_memory
 from treereduce.protocol.gossip import Detector
 from treereduce.protocol.orders import Peer
 from treereduce.protocol.pastry import Settings as RingSettings
@@ -101,6 +102,7 @@ def engine(
             self.service = Service(self.id, credentials, site, host, warden, shared)
             shared[3] = True
 
+    reuse_freed_memory()
     config = _config(folder)
     config.IPEngine.update(enable_nanny=False, max_heartbeat_misses=0, timeout=60.0, id=wanted_id)
     config.HistoryManager.enabled = False

@@ -40,16 +40,7 @@ WATCH_S = 0.05
 START_S = 120.0
 FAREWELL_S = 2.0
 LONGEST_FORKING_FOLDER = 74  # the fork server's socket is in it, and such a path has at most 107 bytes
-
-# For the processes that a host starts, unless the user has set them.
-ENVIRONMENT = {
-    # Engines are the parallelism: pools would only fight over the cores.
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), 1),
-    "MALLOC_ARENA_MAX": 1,  # or glibc keeps each thread's peak for that thread
-    # The most that glibc would choose by itself. With less, each batch's arrays come in fresh pages.
-    "MALLOC_MMAP_THRESHOLD_": 32 << 20,
-    "MALLOC_TRIM_THRESHOLD_": 64 << 20,
-}
+THREAD_POOLS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 Reply = Callable[[Any], None]
 
@@ -102,8 +93,9 @@ class Host:
         profile_dir(self._folder).mkdir(parents=True)
         for variable in [variable for variable in os.environ if variable.startswith("IPP_")]:
             del os.environ[variable]
-        for variable, value in ENVIRONMENT.items():
-            os.environ.setdefault(variable, str(value))
+        for variable in THREAD_POOLS:  # engines are the parallelism: pools would only fight over the cores
+            os.environ.setdefault(variable, "1")
+        os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # or glibc keeps each thread's peak for that thread
         os.environ["IPYTHONDIR"] = str(self._folder / "ipython")
         tempfile.tempdir = str(self._folder)  # for multiprocessing's own socket
         forks = sys.platform == "linux" and len(os.fsencode(self._folder)) <= LONGEST_FORKING_FOLDER

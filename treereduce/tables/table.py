@@ -80,16 +80,19 @@ def unpack(payload: Payload) -> Table:
 
 def _convert(table: dict[str, Any], change: Callable[[Any, bool], Any]) -> dict[str, Any]:
     """A table's fields with each array, or its description, changed. Offsets are marked as rising."""
-
-    def convert(part: Any) -> Any:
-        if isinstance(part, PackedKeys):
-            return PackedKeys(part.layout, change(part.data, False), change(part.offsets, True))
-        if isinstance(part, Fields):
-            return Fields(tuple(map(convert, part.columns)), part.names)
-        return part if isinstance(part, list) else change(part, False)
-
     bounds = None if table["bounds"] is None else change(table["bounds"], True)
-    return table | {"keys": convert(table["keys"]), "values": convert(table["values"]), "bounds": bounds}
+    return (
+        table | {name: _convert_part(table[name], change) for name in ("keys", "values")} | {"bounds": bounds}
+    )
+
+
+def _convert_part(part: Any, change: Callable[[Any, bool], Any]) -> Any:
+    # Not a closure: one that calls itself is a cycle, and would keep the frames until a full collection.
+    if isinstance(part, PackedKeys):
+        return PackedKeys(part.layout, change(part.data, False), change(part.offsets, True))
+    if isinstance(part, Fields):
+        return Fields(tuple(_convert_part(column, change) for column in part.columns), part.names)
+    return part if isinstance(part, list) else change(part, False)
 
 
 def _steps(offsets: Array) -> Array:

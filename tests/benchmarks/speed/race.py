@@ -64,6 +64,7 @@ class Lane:
 
     def run(self, method, arguments, weigh=False):
         """Seconds, the answer's fingerprint and, since watching takes time, peak memory only if asked."""
+        await_quiet()
         self.pipe.send((method, arguments))
         peak = 0
         while weigh:
@@ -74,6 +75,13 @@ class Lane:
         with contextlib.suppress(OSError):
             self.pipe.send(None)
         self.process.join(30)
+
+
+def await_quiet(tries=30):
+    """After its turn a system goes on compiling or giving back memory, at the next one's cost."""
+    for _ in range(tries):
+        if psutil.cpu_percent(0.1) < 12:
+            return
 
 
 def megabytes(root):

@@ -189,20 +189,49 @@ def _move(old: Array, slots: Array, seed: Seed) -> None:
             slots[slot], slots[slot + 1] = head, tail
 
 
-@kernel(INTS, OUT_INTS)
-def tally(numbers: Array, counts: Array) -> None:
-    """Add one to `counts[n]` for each n."""
+@kernel(INTS, OUT_BYTES, OUT_INTS)
+def _tally(numbers: Array, counts: Array, carries: Array) -> int:
+    """Add one to `counts[n]` for each n. Returns how often a count wrapped around, having listed whose."""
+    carried = 0
     for i in range(len(numbers)):
         prefetch(counts, numbers[u64(min(i + 64, len(numbers) - 1))])
-        counts[u64(numbers[i])] += 1
+        number = u64(numbers[i])
+        counts[number] += 1
+        if counts[number] == 0:
+            carries[carried] = number
+            carried += 1
+    return carried
 
 
-def with_room(array: Array, used: int, size: int) -> Array:
-    """The array, or if it is shorter than `size` a longer one with the same first `used` items, then 0s."""
+class Tally:
+    """How often each number has come. It counts in single bytes, which the cache has room for."""
+
+    def __init__(self) -> None:
+        self._counts: Array = np.zeros(0, np.uint8)
+        self._carries: list[Array] = []
+        self._size = 0
+
+    def add(self, numbers: Array, size: int) -> None:
+        """Count numbers that are all below `size`, which never falls."""
+        self._counts = _with_room(self._counts, self._size, size)
+        self._counts[self._size : size], self._size = 0, size
+        carries = np.empty_like(numbers)
+        self._carries.append(carries[: _tally(numbers, self._counts, carries)].copy())
+
+    def counts(self) -> Array:
+        """The count of each number."""
+        counts = self._counts[: self._size].astype(np.int64)
+        for carries in self._carries:
+            np.add.at(counts, carries, 256)
+        return counts
+
+
+def _with_room(array: Array, used: int, size: int) -> Array:
+    """The array, or if it is shorter than `size` a longer one with the same first `used` items."""
     if size <= len(array):
         return array
     # Pages that are never written cost nothing, so generous growth saves copying and takes no memory.
-    longer = np.zeros(max(size, 4 * len(array)), array.dtype)
+    longer = np.empty(max(size, 4 * len(array)), array.dtype)
     longer[:used] = array[:used]
     return longer
 
@@ -241,8 +270,8 @@ class StringIndex:
 
     def _reserve(self, strings: int, nbytes: int) -> None:
         most, used = self._known + strings, self._offsets[self._known]
-        self._offsets = with_room(self._offsets, self._known + 1, most + 1)
-        self._data = with_room(self._data, used, used + nbytes)
+        self._offsets = _with_room(self._offsets, self._known + 1, most + 1)
+        self._data = _with_room(self._data, used, used + nbytes)
         if most > MOST_KEYS:
             raise JobError(
                 f"A chunk has over {MOST_KEYS:,} distinct keys. Use smaller chunks (chunk_bytes=)."

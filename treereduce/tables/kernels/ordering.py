@@ -1,5 +1,7 @@
 """Sorting, merging and moving byte strings, each given as `data[offsets[i]:offsets[i + 1]]`."""
 
+from typing import Any
+
 import numpy as np
 
 from treereduce.tables.columns import Array
@@ -21,7 +23,7 @@ from treereduce.tables.kernels.base import (
     u64,
     word_before,
 )
-from treereduce.tables.kernels.intrinsics import prefetch, trailing_zeros
+from treereduce.tables.kernels.intrinsics import prefetch, swap_bytes, trailing_zeros
 
 # Runs longer than this go to numpy, whose sort is vectorised and never quadratic.
 SHORT_RUN = 48
@@ -163,6 +165,13 @@ def write_field(data: Array, starts: Array, ends: Array, out: Array, cursors: Ar
         cursors[i] = at + length
 
 
+@inline
+def _prefix(data: Array, offsets: Array, i: int) -> Any:
+    """The first eight bytes of string i, or of the last, as a word that sorts as they do."""
+    last = u64(min(i, len(offsets) - 2))
+    return swap_bytes(word_before(data, offsets[last], offsets[last + u64(1)]))
+
+
 @kernel(BYTES, INTS, BYTES, INTS, OUT_BYTES, OUT_INTS, OUT_INTS, OUT_INTS)
 def merge_strings(
     a: Array,
@@ -180,12 +189,20 @@ def merge_strings(
     """
     a_count, b_count = len(a_offsets) - 1, len(b_offsets) - 1
     i = j = count = size = offsets[0] = bounds[0] = 0
+    x = _prefix(a, a_offsets, 0) if a_count else u64(0)
+    y = _prefix(b, b_offsets, 0) if b_count else u64(0)
     while i < a_count and j < b_count:
         a_at, a_end = a_offsets[u64(i)], a_offsets[u64(i + 1)]
         b_at, b_end = b_offsets[u64(j)], b_offsets[u64(j + 1)]
-        sign = compare(a, a_at, a_end, b, b_at, b_end)
-        from_a, from_b = i64(sign <= 0), i64(sign >= 0)
-        # Which side is next cannot be predicted, so both are written; the next turn overwrites a wrong one.
+        from_a, from_b = i64(x <= y), i64(x >= y)
+        alike_and_short = (a_end - a_at == b_end - b_at) & (a_end - a_at <= 8)
+        if x ^ y | u64(alike_and_short) == 0:  # the prefixes do not settle it
+            sign = compare(a, a_at, a_end, b, b_at, b_end)
+            from_a, from_b = i64(sign <= 0), i64(sign >= 0)
+        # Which side is next cannot be predicted. So both next prefixes are loaded, and masks choose;
+        # and both positions are written, and the next turn overwrites a wrong one.
+        x ^= (x ^ _prefix(a, a_offsets, i + 1)) & u64(-from_a)
+        y ^= (y ^ _prefix(b, b_offsets, j + 1)) & u64(-from_b)
         order[u64(i + j)] = i
         order[u64(i + j + from_a)] = a_count + j
         data, at, end = (a, a_at, a_end) if from_a else (b, b_at, b_end)
