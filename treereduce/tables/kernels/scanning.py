@@ -23,6 +23,7 @@ from treereduce.tables.kernels.intrinsics import trailing_zeros
 
 # Few enough that their edges stay in a core's cache until they are hashed.
 WORDS_AT_ONCE = 1 << 15
+TILE_BLOCKS = 128  # of 64 bytes; they stay in the nearest cache for several passes
 
 
 class Scanner:
@@ -61,15 +62,24 @@ def _decode(word: int) -> tuple[int, int]:
     return point, 4 if word & 0xC0C0C0F8 == 0x808080F0 and 0x10000 <= point < 0x110000 else 0
 
 
+@inline
+def _mark_ascii(text: Array, ranges: Array, marks: Array) -> None:
+    """A range at a time, so that its limits stay in registers."""
+    for i in range(0, len(ranges), 2):
+        low, high = ranges[i], ranges[i + 1]
+        for block in range(len(marks)):
+            marks[block] |= between(text, 64 * block, low, high)
+
+
 @kernel(BYTES, BYTES, BYTES, OUT_WORDS)
 def _mark(text: Array, ascii_ranges: Array, alphabet: Array, marks: Array) -> bool:
     """Set a bit for each byte of a word. Returns whether the text is valid."""
     decoded = 0
     for block in range(len(marks)):
         at = 64 * block
+        if block % TILE_BLOCKS == 0:
+            _mark_ascii(text[at:], ascii_ranges, marks[block : block + TILE_BLOCKS])
         inside = marks[block]
-        for i in range(0, len(ascii_ranges), 2):
-            inside |= between(text, at, ascii_ranges[i], ascii_ranges[i + 1])
         # The block may begin with the end of a character that began in the one before.
         others = between(text, at, 0x80, 0xFF) & ~u64(0) << u64(max(0, decoded - at))
         while others:
