@@ -66,7 +66,11 @@ def _assign(batch: Any, side: Array) -> tuple[Array, Array]:
     halves = (centres * (centres / 2 + side[0])).sum(1, keepdims=True)
     parts = np.array_split(points, len(points) * k // DISTANCES_AT_ONCE + 1)
     nearest = np.concatenate([_first_largest(centres @ part.T, halves) for part in parts])
-    return np.arange(k), np.column_stack([np.bincount(nearest, each, k) for each in (*points.T, None)])
+    sums = np.zeros((points.shape[1], k))
+    # np.bincount would copy each column. The view drops an unpickled dtype, which slows np.add.at tenfold.
+    for total, coordinates in zip(sums, points.view(np.float64).T, strict=True):
+        np.add.at(total, nearest, coordinates)
+    return np.arange(k), np.column_stack([*sums, np.bincount(nearest, minlength=k)])
 
 
 def _first_largest(products: Array, halves: Array) -> Array:
