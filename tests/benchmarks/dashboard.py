@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import expect
 
+from tests.benchmarks.speed.race import await_quiet
 from tests.browser.driver import Lab, Notebook, chromium
 
 SETUP = """
@@ -106,6 +107,7 @@ def cpu_seconds(notebook, submit, watched):
     pids = notebook.ask("[__import__('os').getpid(), *(engine.pid for engine in cluster.engines)]")
     kernel, *engines = map(psutil.Process, pids)
     processes = {kernel, *engines, *kernel.children(recursive=True)}
+    await_quiet()
     before = [sum(process.cpu_times()[:2]) for process in processes]
     notebook.run(0, f"run = {submit}\n" + "run" * watched)
     assert notebook.ask("run.result()['the'] == size", after="run.result()")
@@ -119,9 +121,13 @@ def cpu_seconds(notebook, submit, watched):
 def cost_of_watching(notebook, what, size, options, repeats):
     notebook.ask("None", after=f"size = {size}; text = (lines * (size // len(lines) + 1))[:size]")
     submit = f"cluster.submit(job, text, {options})"
-    pairs = [[cpu_seconds(notebook, submit, watched) for watched in (False, True)] for _ in range(repeats)]
-    plain, watched = (statistics.median(times) for times in zip(*pairs, strict=True))
-    figure = f"{watched / plain - 1:+.1%} ({plain:.2f} s to {watched:.2f} s)"
+    plain, added = [], []
+    for _ in range(repeats):  # in this order, a drift in the machine's speed cancels out
+        a, b, c, d = (cpu_seconds(notebook, submit, watched) for watched in (False, True, True, False))
+        plain.append((a + d) / 2)
+        added.append((b + c) / (a + d) - 1)
+    error = statistics.stdev(added) / repeats**0.5
+    figure = f"{statistics.mean(added):+.1%} ± {error:.1%} of {statistics.mean(plain):.2f} s"
     report(f"CPU time added by watching {what}", figure, "under 5%")
 
 
@@ -134,10 +140,15 @@ def crowded(notebook):
     notebook.chart.scroll_into_view_if_needed()
     notebook.page.evaluate(WATCH, 2)  # until the race's last events are through
     watched = notebook.page.evaluate(WATCH, 8)
-    delays, scene = sorted(watched["delays"]), f"40 engines, {watched['bars']:,} bars"
+    scene = f"40 engines, {watched['bars']:,} bars"
+    report_delays(scene, watched)
+    report(f"Frames a second, {scene}", f"{watched['rate']:.0f}", "55")
+
+
+def report_delays(scene, watched):
+    delays = sorted(watched["delays"])
     figure = f"{ms(statistics.median(delays))} (95%: {ms(delays[len(delays) * 95 // 100])})"
     report(f"Event to pixel, {scene}", figure, "100 ms")
-    report(f"Frames a second, {scene}", f"{watched['rate']:.0f}", "55")
 
 
 def latency(notebook):
@@ -147,11 +158,15 @@ def latency(notebook):
     clicks = click_to_death(notebook)
     figure = f"{ms(statistics.median(clicks))} (worst: {ms(max(clicks))})"
     report("Click to dead process, during a blocked cell", figure, "100 ms")
+    notebook.run(0, "run = cluster.submit(job, lines * 2000, chunks=192)\nrun")
+    expect(notebook.status).to_contain_text("Mapping")
+    report_delays("6 busy engines at full speed", notebook.page.evaluate(WATCH, 5))
+    clear(notebook)
 
 
 def cost(notebook):
-    cost_of_watching(notebook, "a run at full speed", 3_000_000, "chunks=48", repeats=5)
-    cost_of_watching(notebook, "a paced run", 12, "pace=0.5", repeats=3)
+    cost_of_watching(notebook, "a run at full speed", 3_000_000, "chunks=48", repeats=8)
+    cost_of_watching(notebook, "a paced run", 12, "pace=0.5", repeats=4)
 
 
 def handout(notebook):

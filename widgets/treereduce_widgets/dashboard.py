@@ -20,6 +20,7 @@ from treereduce_widgets.link import Command, Link, in_kernel
 from treereduce_widgets.page import frame, handout, replay
 
 FRAME_S: Final = 0.025  # events that come closer together than this share one message
+HURRIED_FRAME_S: Final = 0.06  # the same in a run at full speed, whose engines need the processors
 PULSE_S: Final = 1.0  # a frame goes this often even with no news, so a view can tell that its kernel lives
 EXPORTS: Final[dict[str, Callable[[Trace], str]]] = {
     "html": handout,
@@ -112,7 +113,7 @@ class RunLink(Link):
         began, patience = time.monotonic(), 1.0
         try:
             while not self.settle():
-                time.sleep(FRAME_S)
+                time.sleep(FRAME_S if self._fold.timeline.get("pace") else HURRIED_FRAME_S)
                 news.wait(timeout=PULSE_S)
                 news.clear()
                 if not self._greeted and time.monotonic() - began > patience:

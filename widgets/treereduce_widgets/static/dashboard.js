@@ -254,7 +254,10 @@ export class Dashboard {
     const easing = this.fitAxis(view);
     this.gantt.draw(view, this.chartWidth);
     this.tree.draw(view);
-    if ((live && !view.silent) || playhead.playing || easing) this.invalidate(false);
+    const growing = live && !view.silent;
+    clearTimeout(this.timer);
+    if ((growing && !view.hurried) || playhead.playing || easing) this.invalidate(false);
+    else if (growing) this.timer = setTimeout(() => this.invalidate(false), TEXT_MS);
     else if (this.textDue < time + TEXT_MS) this.invalidate();
   }
 
@@ -275,6 +278,8 @@ export class Dashboard {
       critical,
       live,
       silent: this.silent,
+      // At full speed the engines need the processors, so the chart follows the news and is not animated.
+      hurried: live && !store.at(Infinity, "pace"),
       atEnd,
       moving: live || !atEnd,
     };
@@ -292,7 +297,7 @@ export class Dashboard {
   }
 
   // A live chart leaves room for what is to come, and makes more in steps, so that bars grow in place.
-  fitAxis({ store, live }) {
+  fitAxis({ store, live, hurried }) {
     const { axis, playhead } = this;
     axis.layout(store.lulls, playhead.horizon, 2, this.chartWidth - 12);
     const length = Math.max(axis.squeeze(playhead.horizon), 1e-6);
@@ -304,6 +309,7 @@ export class Dashboard {
       : length;
     const near =
       !this.span ||
+      hurried ||
       Math.abs(wanted / this.span - 1) < 0.002 ||
       matchMedia("(prefers-reduced-motion)").matches;
     this.span = near ? wanted : this.span + (wanted - this.span) * 0.25;
