@@ -92,7 +92,7 @@ def _mark(text: Array, ascii_ranges: Array, alphabet: Array, marks: Array) -> bo
             inside |= ones * u64(alphabet[point]) << u64(bit)
             decoded = at + bit + length
             if bit + length > 64:
-                marks[block + 1] = ones * u64(alphabet[point]) >> u64(64 - bit)
+                marks[block + 1] |= ones * u64(alphabet[point]) >> u64(64 - bit)
         marks[block] = inside
     return True
 
