@@ -16,7 +16,7 @@ from tests.tables.forms import FORMS, form
 from treereduce.errors import JobError
 from treereduce.jobs import Job, reducers, run_inline
 from treereduce.tables.columns import Strings, to_list
-from treereduce.tables.keys import sort_order
+from treereduce.tables.keys import Numbering, sort_order
 
 SUM = Job(same, sum)
 Colour = enum.Enum("Colour", "RED BLUE")
@@ -68,7 +68,9 @@ def test_keys_and_values_that_cannot_be_ordered():
         [1, 1.0, True, Fraction(1), Decimal(1), 1 + 0j],
         [np.int8(1), np.True_, 1, np.float32(1)],
         [-0.0, 0, False],
-        [2**70, 2.0**70],
+        [2**70, 2.0**70, np.float32(2**70), Decimal(2**70), Fraction(2**70), 2.0**70 + 0j],
+        [("a", -(2**64)), Point("a", -(2.0**64))],
+        [math.inf, Decimal("inf"), np.float32("inf")],
         [0.5, Fraction(1, 2), Decimal("0.5"), np.float32(0.5)],
         [(1, "a"), (1.0, "a"), Point(True, "a")],
         [np.str_("a"), "a"],
@@ -100,6 +102,15 @@ def test_one_odd_key_among_packed_ones_changes_nothing(usual, odd):
     keys.insert(600, odd)
     for chunks in 1, 3:
         assert run(SUM, [(key, 1) for key in keys], chunks, parts=chunks) == Counter(keys)
+
+
+@pytest.mark.parametrize("wrap", [lambda n: n, lambda n: (n, None)])
+def test_integers_with_one_python_hash_are_filed_under_many(wrap):
+    keys, numbering = [wrap(n * (2**61 - 1)) for n in range(9, 500)], Numbering()
+    assert numbering.number(keys * 2).tolist() == [*range(len(keys))] * 2
+    assert (len(set(map(hash, keys))), len(set(map(hash, numbering)))) == (1, len(keys))
+    assert numbering.distinct() == keys
+    assert dict(run(SUM, [(key, 1) for key in keys * 2], chunks=3, parts=2)) == dict.fromkeys(keys, 2)
 
 
 def test_a_key_that_equals_only_itself_is_refused():

@@ -47,7 +47,7 @@ def check_witnesses(job: Job, tables: Sequence[Table]) -> Witnesses:
     groups = numbering.number([key for key, _ in witnesses])
     if len(numbering) < len(witnesses):
         values = [value for _, value in witnesses]
-        check_associative(job, merge(sort_pairs(Pairs(list(numbering), groups, values))))
+        check_associative(job, merge(sort_pairs(Pairs(numbering.distinct(), groups, values))))
     return witnesses[:WITNESSES]
 
 

@@ -43,7 +43,7 @@ class KeyIndex:
     def keys(self) -> Keys:
         """The distinct keys, by number."""
         if self._packed is None:
-            return list(self._numbering)
+            return self._numbering.distinct()
         return PackedKeys(self._packed[0], *self._packed[1].contents())
 
     def number(self, keys: Column) -> Array:
@@ -51,7 +51,7 @@ class KeyIndex:
         self._seen += len(keys)
         many = len(self._numbering) > SMALL_DICT or not isinstance(keys, list) or len(keys) > 8 * SMALL_DICT
         if self._packed or (self._may_pack and many and kernels.pay_off(self._seen, self._expected)):
-            earlier = list(self._numbering)
+            earlier = self._numbering.distinct()
             fit = not earlier or self._number_packed(earlier) is not None
             self._numbering = Numbering()
             if fit and (numbers := self._number_packed(keys)) is not None:

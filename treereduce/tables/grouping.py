@@ -60,7 +60,7 @@ def sort_tables(tables: Sequence[Table]) -> Sorted:
     else:
         numbering = Numbering()
         groups = numbering.number(list(chain.from_iterable(key_list(table.keys) for table in tables)))
-        rows = sort_pairs(Pairs(list(numbering), groups, []))
+        rows = sort_pairs(Pairs(numbering.distinct(), groups, []))
         keys, order, bounds = rows.keys, rows.order, rows.bounds
     if unreduced := [table.bounds for table in tables if table.bounds is not None]:
         order, edges = positions_in(_joined(unreduced), order)

@@ -6,6 +6,7 @@ process: None, numbers, NaN, complex numbers, str, bytes, tuples, frozensets, th
 
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from enum import Enum
@@ -43,23 +44,68 @@ def _are_simple(keys: list[Any]) -> bool:
 
 def canonical(key: Any) -> Any:
     """The key with each NaN in it replaced by one object, which a dict then finds by identity."""
-    if type(key) in _ORDERED_TYPES or (type(key) is float and key == key):
-        return key
-    if type(key) is tuple and _ORDERED_TYPES.issuperset(map(type, key)):
+    return _with_numbers(key, _one_nan)
+
+
+def stand_in(key: Any) -> Any:
+    """What to file a key under in a dict: the `canonical` one, with a seeded hash for wide integers."""
+    return _with_numbers(key, _one_nan_or_wide)
+
+
+class _Wide(int):
+    """Python's hash of an integer is its remainder by 2**61 - 1, so any number of them can share one."""
+
+    def __hash__(self) -> int:
+        return hash(hex(self))
+
+
+def _one_nan(number: Any) -> Any:
+    return math.nan if number != number else number
+
+
+def _one_nan_or_wide(number: Any) -> Any:
+    if number != number:
+        return math.nan
+    exact = number.item() if isinstance(number, np.generic) else number
+    wide = 2**64 <= abs(exact.real) != math.inf and exact == int(exact.real)
+    return _Wide(int(exact.real)) if wide else number
+
+
+def _is_plain(key: Any) -> bool:
+    return -(2**64) < key < 2**64 if type(key) is int or type(key) is float else type(key) in _ORDERED_TYPES
+
+
+def _with_numbers(key: Any, change: Callable[[Any], Any]) -> Any:
+    """The key with `change` applied to its unusual numbers. If that changes none, it is the same object."""
+    if _is_plain(key) or (type(key) is tuple and all(map(_is_plain, key))):
         return key
     if isinstance(key, tuple | frozenset):
-        items = [canonical(item) for item in key]
+        items = [_with_numbers(item, change) for item in key]
         if all(new is old for new, old in zip(items, key, strict=True)):
             return key
         return tuple.__new__(type(key), items) if isinstance(key, tuple) else frozenset(items)
-    return math.nan if is_number(key) and key != key else key
+    return change(key) if is_number(key) else key
 
 
 class Numbering(dict[Any, int]):
     """Numbers keys from 0, in the order in which they are first looked up."""
 
+    def __init__(self) -> None:
+        self._stood_for: dict[int, Any] = {}
+
     def __missing__(self, key: Any) -> int:
-        return self.setdefault(canonical(key), len(self))
+        filed = key if type(key) is str else stand_in(key)
+        number = self.setdefault(filed, len(self))
+        if filed is not key and number not in self._stood_for:
+            self._stood_for[number] = canonical(key)
+        return number
+
+    def distinct(self) -> list[Any]:
+        """The keys, by number."""
+        keys = list(self)
+        for number, key in self._stood_for.items():
+            keys[number] = key
+        return keys
 
     def number(self, keys: list[Any]) -> Array:
         """The number of each key."""

@@ -13,7 +13,7 @@ from treereduce.errors import UsageError, whole_number
 from treereduce.tables import display, export
 from treereduce.tables.columns import Array, Column, Fields, take, to_list, transpose
 from treereduce.tables.grouping import merge, sort_tables
-from treereduce.tables.keys import canonical
+from treereduce.tables.keys import stand_in
 from treereduce.tables.packed import key_list
 from treereduce.tables.partition import take_rows
 from treereduce.tables.table import Table
@@ -61,11 +61,12 @@ class Result(Mapping[Any, Any]):
             return NotImplemented
         if len(other) != len(self):
             return False
-        theirs = other if isinstance(other, dict) else dict(other.items())
-        if any(isinstance(part.table.keys, list) for part in self._parts):  # only these can hold a NaN
-            theirs = {canonical(key): value for key, value in theirs.items()}
+        if any(isinstance(part.table.keys, list) for part in self._parts):  # only these need stand-ins
+            theirs = {stand_in(key): value for key, value in other.items()}
+        else:
+            theirs = other if isinstance(other, dict) else dict(other.items())
         items = chain.from_iterable(_items(part.table) for part in self._parts)
-        return all(_same(value, theirs.get(canonical(key), _ABSENT)) for key, value in items)
+        return all(_same(value, theirs.get(stand_in(key), _ABSENT)) for key, value in items)
 
     def top(self, k: int = 10) -> list[tuple[Any, Any]]:
         """The `k` pairs with the largest values, largest first. Ties come in key order, and NaN last."""
@@ -142,13 +143,13 @@ class _Part:
         self._searches += 1
         keys, values = self.table.keys, self.table.values
         if isinstance(keys, list) or self._searches * 64 > self._length:
-            return self._index.get(canonical(key), _ABSENT)
+            return self._index.get(stand_in(key), _ABSENT)
         row = keys.find(key)
         return _ABSENT if row is None else to_list(take(values, slice(row, row + 1)))[0]
 
     @cached_property
     def _index(self) -> dict[Any, Any]:
-        return {canonical(key): value for key, value in _items(self.table)}
+        return {stand_in(key): value for key, value in _items(self.table)}
 
 
 class _Items(ItemsView[Any, Any]):
