@@ -57,11 +57,12 @@ def report(row, scale, repeats, alone):
     cells = {
         name: f"{s.median_s:.2f} s ({s.first_s:.2f} s, {s.peak_mb:,.0f} MB)" for name, s in scores.items()
     }
-    fastest = min((scores[peer].median_s for peer in peers), default=float("nan"))
+    fastest = min((scores[peer].median_s for peer in peers), default=None)
     others = "<br>".join(f"{peer} {cells[peer]}" for peer in peers)
     for name in row.ours:
         title = row.title + name.removeprefix("treereduce")
-        print(f"| {title} | {cells[name]} | {others} | {fastest / scores[name].median_s:.1f}× |", flush=True)
+        ratio = f"{fastest / scores[name].median_s:.2f}×" if fastest else ""
+        print(f"| {title} | {cells[name]} | {others} | {ratio} |", flush=True)
 
 
 def main():
