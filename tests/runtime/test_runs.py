@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import os
+import sys
 import threading
 import weakref
 from collections import Counter
@@ -202,6 +204,18 @@ def test_a_file_that_changes_mid_run_is_an_error(cluster, tmp_path, replicas):
     (tmp_path / "in.txt").write_text("b\n" * 101)
     with pytest.raises(tr.InputError, match="changed"):
         cluster.submit(concatenation(), stored, replicas=replicas).result(60)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path that differs between processes")
+def test_a_file_that_the_engines_cannot_see_is_sent_to_them(cluster, tmp_path):
+    (tmp_path / "in.txt").write_text("\n".join(LETTERS))
+    with (tmp_path / "in.txt").open() as file:
+        run = cluster.submit(concatenation(), tr.read_text(f"/dev/fd/{os.dup2(file.fileno(), 900)}"))
+    try:
+        assert run.result(60)["text"] == TEXT
+    finally:
+        os.close(900)
+    assert {event["value"] for event in events(run, "send", why="chunk")} == set(range(6))
 
 
 def test_something_unpicklable_fails_before_dispatch(cluster):

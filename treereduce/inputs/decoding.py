@@ -80,7 +80,7 @@ class Decoding:
         # UTF-16 with no mark would pass for UTF-8 in which every other character is NUL.
         if self.encoding is None and found != "utf-8" and head.count(0) >= MARK_BYTES // 2:
             raise InputError(f'{name}, line 1 is not UTF-8 text. It may need encoding="{found}".')
-        return codecs.lookup(self.encoding or "utf-8").name.removesuffix("-sig")
+        return codecs.lookup(self.encoding).name.removesuffix("-sig") if self.encoding else "utf-8"
 
     @contextmanager
     def stream(self, name: str, raw: Stream) -> Iterator["Decoded"]:

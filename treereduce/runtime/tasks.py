@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
-from treereduce.errors import JobError, TreeReduceError
+from treereduce.errors import InputError, JobError, TreeReduceError
 from treereduce.jobs import Job
 from treereduce.jobs.evaluate import combine, map_chunk, split
 from treereduce.jobs.shipping import unpack_job
@@ -84,12 +84,19 @@ class Evaluation:
         digest = 0
         if order.step.kind == "map":
             chunk = pickle.loads(order.chunk)
-            if order.in_place and not (self._near and chunk.visible()):
+            if order.in_place and not self._near:
                 return self._fail(None)
             payload = inputs[0] if inputs else None
             if self._shelf and (payload := self._shelf.read(inputs[0])) is None:
                 return self._tell(Worker.chunk_spoilt)
-            tables = [map_chunk(job(), chunk, payload, self, final=order.final)]
+            try:
+                tables = [map_chunk(job(), chunk, payload, self, final=order.final)]
+            except InputError:
+                if (
+                    order.in_place and not chunk.visible()
+                ):  # reading checks each file, so only now is it asked
+                    return self._fail(None)
+                raise
         else:
             evaluated, partials = job(), [unpack(content) for content in inputs]
             if order.step.kind == "combine":
