@@ -104,6 +104,12 @@ def test_one_odd_key_among_packed_ones_changes_nothing(usual, odd):
         assert run(SUM, [(key, 1) for key in keys], chunks, parts=chunks) == Counter(keys)
 
 
+def test_the_first_key_stands_for_later_ones_with_another_nan():
+    numbering = Numbering()
+    assert numbering.number([(1, math.nan), (1.0, float("nan"))]).tolist() == [0, 0]
+    assert repr(numbering.distinct()) == "[(1, nan)]"
+
+
 @pytest.mark.parametrize("wrap", [lambda n: n, lambda n: (n, None)])
 def test_integers_with_one_python_hash_are_filed_under_many(wrap):
     keys, numbering = [wrap(n * (2**61 - 1)) for n in range(9, 500)], Numbering()

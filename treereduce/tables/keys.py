@@ -67,8 +67,9 @@ def _one_nan_or_wide(number: Any) -> Any:
     if number != number:
         return math.nan
     exact = number.item() if isinstance(number, np.generic) else number
-    wide = 2**64 <= abs(exact.real) != math.inf and exact == int(exact.real)
-    return _Wide(int(exact.real)) if wide else number
+    real = exact.real
+    wide = not -(2**64) < real < 2**64 and real not in (math.inf, -math.inf) and exact == int(real)
+    return _Wide(int(real)) if wide else number
 
 
 def _is_plain(key: Any) -> bool:
@@ -94,9 +95,9 @@ class Numbering(dict[Any, int]):
         self._stood_for: dict[int, Any] = {}
 
     def __missing__(self, key: Any) -> int:
-        filed = key if type(key) is str else stand_in(key)
-        number = self.setdefault(filed, len(self))
-        if filed is not key and number not in self._stood_for:
+        filed, fresh = key if type(key) is str else stand_in(key), len(self)
+        number = self.setdefault(filed, fresh)
+        if filed is not key and number == fresh:
             self._stood_for[number] = canonical(key)
         return number
 
