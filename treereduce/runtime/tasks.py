@@ -92,9 +92,8 @@ class Evaluation:
             try:
                 tables = [map_chunk(job(), chunk, payload, self, final=order.final)]
             except InputError:
-                if (
-                    order.in_place and not chunk.visible()
-                ):  # reading checks each file, so only now is it asked
+                # Reading checks each file, so this is asked only once that has failed.
+                if order.in_place and not chunk.visible():
                     return self._fail(None)
                 raise
         else:
